@@ -1,0 +1,54 @@
+MODULE_big = icemaint
+EXTENSION = icemaint
+EXTVERSION = 0.1.0
+PGFILEDESC = "icemaint - maintenance for Apache Iceberg tables"
+
+PG_CONFIG ?= pg_config
+
+PROTOS = $(wildcard src/*/*.proto)
+GENERATED = $(PROTOS:.proto=.pb-c.c) $(PROTOS:.proto=.pb-c.h)
+SOURCES = $(filter-out $(GENERATED),$(wildcard src/*.c src/*/*.c src/*/*/*.c))
+OBJS = $(SOURCES:.c=.o) $(PROTOS:.proto=.pb-c.o)
+DATA_built = sql/$(EXTENSION)--$(EXTVERSION).sql
+EXTRA_CLEAN = $(GENERATED) $(SOURCES:.c=.tidy) .deps
+
+LIBRARIES = jansson libdeflate libzstd liblz4 libbrotlienc libbrotlidec libxxhash libcurl \
+	libxml-2.0 libcrypto libprotobuf-c
+PG_CPPFLAGS = -Isrc -I$(libpq_srcdir) $(shell pkg-config --cflags $(LIBRARIES) 2>/dev/null)
+PG_CFLAGS = -std=gnu11 -Wno-declaration-after-statement -fno-semantic-interposition \
+	-MMD -MP -MF .deps/$(subst /,-,$*).d
+SHLIB_LINK = $(shell pkg-config --libs $(LIBRARIES)) -lsnappy -lroaring $(libpq) \
+	-Wl,--as-needed -Wl,--version-script=src/exports.map
+
+# Nothing here is called per row, so bitcode for the JIT would only need clang for no gain.
+override with_llvm = no
+
+# The goals of test/Makefile install PostgreSQL themselves, so they must not need PGXS.
+DEVELOPMENT_GOALS = demo demo-shell test quicktest lint format bench setup
+ifeq ($(filter $(DEVELOPMENT_GOALS),$(MAKECMDGOALS)),)
+PGXS := $(shell $(PG_CONFIG) --pgxs)
+include $(PGXS)
+
+$(DATA_built): $(sort $(wildcard sql/install/*.sql))
+	cat $^ > $@
+
+%.pb-c.c %.pb-c.h: %.proto
+	protoc-c --proto_path=src --c_out=src $<
+
+$(OBJS): | .deps $(GENERATED)
+.deps:
+	mkdir -p $@
+
+%.tidy: %.c %.o .clang-tidy
+	$(CLANG_TIDY) --quiet $< -- -std=gnu11 $(CPPFLAGS)
+	@touch $@
+
+.PHONY: tidy
+tidy: $(SOURCES:.c=.tidy)
+
+-include $(wildcard .deps/*.d)
+else
+.PHONY: $(DEVELOPMENT_GOALS)
+$(DEVELOPMENT_GOALS):
+	@$(MAKE) --no-print-directory -f test/Makefile $@
+endif

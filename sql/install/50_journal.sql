@@ -1,0 +1,49 @@
+
+-- The deletion journal. A row is one unfinished intent of a task: see src/ops/gate.h.
+CREATE TABLE icemaint.journal (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    task_id bigint NOT NULL REFERENCES icemaint.task ON DELETE CASCADE,
+    state text NOT NULL CHECK (state IN ('preparing', 'committing', 'deleting')),
+    table_uuid text,
+    base_file text NOT NULL,    -- the metadata file that the intent was built on
+    evidence jsonb,             -- what identifies its commit
+    counts jsonb,               -- what that commit adds to the task's result
+    changed_at timestamptz NOT NULL DEFAULT clock_timestamp(),
+    not_before timestamptz,     -- the end of the catalog's delete-delay
+    due_at timestamptz,         -- when to take it up if its task has ended; NULL once given up on
+    resumptions int NOT NULL DEFAULT 0,
+    last_error text
+);
+CREATE INDEX ON icemaint.journal (task_id);
+CREATE INDEX ON icemaint.journal (due_at);
+
+-- Files that an intent is about to write.
+CREATE TABLE icemaint.journal_output (
+    journal_id bigint NOT NULL REFERENCES icemaint.journal ON DELETE CASCADE,
+    path text NOT NULL
+);
+CREATE INDEX ON icemaint.journal_output (journal_id);
+
+-- The files that a task deletes or keeps, a thousand to a row, in parallel arrays.
+CREATE TABLE icemaint.file_batch (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    task_id bigint NOT NULL REFERENCES icemaint.task ON DELETE CASCADE,
+    journal_id bigint REFERENCES icemaint.journal ON DELETE CASCADE,    -- NULL once settled
+    paths text[] NOT NULL,
+    kinds text[] NOT NULL,
+    sizes bigint[] NOT NULL,
+    states text[] NOT NULL,
+    reasons text[] NOT NULL
+);
+CREATE INDEX ON icemaint.file_batch (task_id);
+CREATE INDEX ON icemaint.file_batch (journal_id, id) WHERE journal_id IS NOT NULL;
+
+CREATE VIEW icemaint.operation_files AS
+SELECT t.operation_id, t.catalog, t.namespace, t.name, f.path, f.kind,
+       nullif(f.size, -1) AS size_bytes, f.state, nullif(f.reason, '') AS reason
+FROM icemaint.task t
+JOIN icemaint.file_batch b ON b.task_id = t.id
+CROSS JOIN unnest(b.paths, b.kinds, b.sizes, b.states, b.reasons)
+    AS f (path, kind, size, state, reason);
+
+GRANT SELECT ON icemaint.operation_files TO icemaint_viewer;

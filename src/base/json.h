@@ -1,0 +1,63 @@
+/*
+ * json.h
+ *	  The only door to jansson.
+ *
+ * Every value that a function here creates belongs to the current memory context, and is released
+ * with it. So never call json_decref, and use the setters that do not steal a reference
+ * (json_object_set, json_array_append) or the json_put_* functions. Parts of a value live as long
+ * as the value.
+ *
+ * jansson's json_object() has the name of a function in the server, binds to that, and crashes.
+ */
+#ifndef ICEMAINT_JSON_H
+#define ICEMAINT_JSON_H
+
+#define json_object use_json_new_object_instead
+#include <jansson.h>
+#undef json_object
+
+#include "base/bytes.h"
+
+/* Hands a new reference, as json_pack returns it, to the current memory context. */
+extern json_t *json_own(json_t *value);
+
+extern json_t *json_new_object(void);
+extern json_t *json_new_array(void);
+
+/* Copies one level: the members are shared with the original. */
+extern json_t *json_shallow_copy(json_t *value);
+
+/* "source" names the text in errors, which never quote the text itself. */
+extern json_t *json_parse(Bytes text, const char *source);
+
+/* NULL if the text is not JSON. */
+extern json_t *json_try_parse(Bytes text);
+
+/* Compact text, with keys in the order they were set. */
+extern char *json_to_text(const json_t *value);
+
+/* A NULL string sets nothing. */
+extern void json_put_string(json_t *object, const char *key, const char *value);
+extern void json_put_int(json_t *object, const char *key, int64 value);
+extern void json_push_string(json_t *array, const char *value);
+extern void json_push_int(json_t *array, int64 value);
+
+/* Adds to the integer under "key", which is zero when absent. */
+extern void json_add_int(json_t *object, const char *key, int64 amount);
+
+/*
+ * Typed access to the members of an object. json_get_* take an absent or null member for "not
+ * there"; json_require_* raise an error for it. A member of another type is always an error that
+ * names "source" and the key.
+ */
+extern json_t *json_get_object(const json_t *object, const char *key, const char *source);
+extern json_t *json_get_array(const json_t *object, const char *key, const char *source);
+extern const char *json_get_string(const json_t *object, const char *key, const char *source);
+extern int64 json_get_int(const json_t *object, const char *key, int64 absent, const char *source);
+
+extern json_t *json_require_object(const json_t *object, const char *key, const char *source);
+extern json_t *json_require_array(const json_t *object, const char *key, const char *source);
+extern const char *json_require_string(const json_t *object, const char *key, const char *source);
+extern int64 json_require_int(const json_t *object, const char *key, const char *source);
+
+#endif

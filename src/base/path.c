@@ -1,0 +1,190 @@
+/*
+ * path.c
+ *	  Locations as Iceberg writes them, and when two of them are the same.
+ */
+#include "postgres.h"
+
+#include <ctype.h>
+
+#include "base/path.h"
+
+#define LITERAL(text) ((Bytes){text, sizeof(text) - 1})
+
+static size_t
+scheme_length(Bytes location)
+{
+	for (size_t i = 0; i + 1 < location.len; i++)
+	{
+		uint8 c = location.data[i];
+
+		if (c == ':')
+			return location.data[i + 1] == '/' ? i : 0;
+		if (c >= 0x80 || !(isalnum(c) || c == '+' || c == '-' || c == '.'))
+			break;
+	}
+	return 0;
+}
+
+static Bytes
+normal_scheme(Bytes scheme)
+{
+	for (size_t i = 0; i < scheme.len; i++)
+	{
+		if (scheme.data[i] >= 'A' && scheme.data[i] <= 'Z')
+		{
+			char *lower = pnstrdup(scheme.data, scheme.len);
+
+			for (; i < scheme.len; i++)
+				lower[i] = (char) pg_ascii_tolower(lower[i]);
+			scheme.data = lower;
+		}
+	}
+	if (bytes_equal(scheme, LITERAL("s3a")) || bytes_equal(scheme, LITERAL("s3n")))
+		scheme.len = 2;
+	return scheme;
+}
+
+/* The length of an empty or "." segment that starts at the slash path[at]; zero for any other. */
+static size_t
+idle_segment(Bytes path, size_t at)
+{
+	size_t len = at + 1 < path.len && path.data[at + 1] == '.' ? 2 : 1;
+
+	return at + len == path.len || path.data[at + len] == '/' ? len : 0;
+}
+
+static Bytes
+fold_segments(Bytes path)
+{
+	const char *end = path.data + path.len;
+	const char *slash = memchr(path.data, '/', path.len);
+	char *folded;
+	size_t len = 0;
+
+	while (slash != NULL && idle_segment(path, slash - path.data) == 0)
+		slash = memchr(slash + 1, '/', end - slash - 1);
+	if (slash == NULL)
+		return path;
+
+	folded = palloc(path.len);
+	for (size_t i = 0; i < path.len;)
+	{
+		size_t idle = path.data[i] == '/' ? idle_segment(path, i) : 0;
+
+		if (idle == 0)
+			folded[len++] = path.data[i++];
+		i += idle;
+	}
+	return (Bytes){folded, len};
+}
+
+PathParts
+path_parse(Bytes location)
+{
+	size_t at = scheme_length(location);
+	PathParts parts = {.scheme = normal_scheme((Bytes){location.data, at}), .authority = {"", 0}};
+
+	if (at > 0 && ++at + 1 < location.len && location.data[at + 1] == '/')
+	{
+		const char *start = location.data + at + 2;
+		const char *slash = memchr(start, '/', location.len - at - 2);
+
+		parts.authority = (Bytes){start, slash != NULL ? slash - start : location.len - at - 2};
+		at += 2 + parts.authority.len;
+	}
+	parts.path = (Bytes){location.data + at, location.len - at};
+	if (!bytes_equal(parts.scheme, LITERAL("s3")))
+		parts.path = fold_segments(parts.path);
+	return parts;
+}
+
+static Bytes
+scheme_or_file(PathParts parts)
+{
+	return parts.scheme.len > 0 ? parts.scheme : LITERAL("file");
+}
+
+bool
+path_has_scheme(const char *location, const char *scheme)
+{
+	Bytes own = normal_scheme((Bytes){location, scheme_length(bytes_of_string(location))});
+
+	return bytes_equal(scheme_or_file((PathParts){.scheme = own}), bytes_of_string(scheme));
+}
+
+bool
+path_is_absolute(const char *location)
+{
+	return location[0] == '/' || scheme_length(bytes_of_string(location)) > 0;
+}
+
+bool
+path_climbs(const char *location)
+{
+	for (const char *dots = location; (dots = strstr(dots, "..")) != NULL; dots++)
+	{
+		if ((dots == location || dots[-1] == '/') && (dots[2] == '\0' || dots[2] == '/'))
+			return true;
+	}
+	return false;
+}
+
+bool
+path_within(const char *location, const char *directory)
+{
+	PathParts inner = path_parse(bytes_of_string(location));
+	PathParts outer = path_parse(bytes_of_string(directory));
+
+	if (!path_is_absolute(location) || !path_is_absolute(directory) || path_climbs(location))
+		return false;
+	if (!bytes_equal(scheme_or_file(inner), scheme_or_file(outer)))
+		return false;
+	if (inner.authority.len > 0 && outer.authority.len > 0 &&
+		!bytes_equal(inner.authority, outer.authority))
+		return false;
+
+	while (outer.path.len > 0 && outer.path.data[outer.path.len - 1] == '/')
+		outer.path.len--;
+	return inner.path.len >= outer.path.len &&
+		   memcmp(inner.path.data, outer.path.data, outer.path.len) == 0 &&
+		   (inner.path.len == outer.path.len || inner.path.data[outer.path.len] == '/');
+}
+
+char *
+path_without_trailing_slash(const char *location)
+{
+	size_t len = strlen(location);
+	size_t root = scheme_length(bytes_of_string(location));
+
+	/* The root keeps its slashes: "/", "file:/", "hdfs:///". */
+	root += root > 0;
+	root += strspn(location + root, "/");
+	while (len > root && location[len - 1] == '/')
+		len--;
+	return pnstrdup(location, len);
+}
+
+char *
+path_join(const char *directory, const char *name)
+{
+	char *stem = path_without_trailing_slash(directory);
+	size_t len = strlen(stem);
+	char *joined = psprintf("%s%s%s", stem, len > 0 && stem[len - 1] == '/' ? "" : "/", name);
+
+	pfree(stem);
+	return joined;
+}
+
+char *
+path_directory(const char *location)
+{
+	return path_without_trailing_slash(pnstrdup(location, path_file_name(location) - location));
+}
+
+const char *
+path_file_name(const char *location)
+{
+	const char *slash = strrchr(location, '/');
+
+	return slash != NULL ? slash + 1 : location;
+}

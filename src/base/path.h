@@ -1,0 +1,45 @@
+/*
+ * path.h
+ *	  Locations as Iceberg writes them, and when two of them are the same.
+ *
+ * A location is not a URL: nothing is ever percent-decoded. Comparison is on the normal form;
+ * I/O uses the spelling that the table has.
+ */
+#ifndef ICEMAINT_PATH_H
+#define ICEMAINT_PATH_H
+
+#include "base/bytes.h"
+
+/* The parts of a location, in normal form. They point into it wherever they can. */
+typedef struct PathParts
+{
+	Bytes scheme;	 /* lower case, "s3" for s3a and s3n; empty when absent */
+	Bytes authority; /* empty when absent */
+	Bytes path;		 /* with its leading slash; "//" and "/./" are folded, except in object keys */
+} PathParts;
+
+extern PathParts path_parse(Bytes location);
+
+/* Is "scheme" the location's scheme in normal form? A bare "/x" has the scheme "file". */
+extern bool path_has_scheme(const char *location, const char *scheme);
+
+/* Is this an absolute path, with or without a scheme? */
+extern bool path_is_absolute(const char *location);
+
+/* Does it have ".." as a segment? */
+extern bool path_climbs(const char *location);
+
+/*
+ * Is "location" the directory or below it? A bare path is a local one, and an absent authority
+ * matches any. A location that climbs is inside nothing.
+ */
+extern bool path_within(const char *location, const char *directory);
+
+/* "name" below "directory", with one slash between them. */
+extern char *path_join(const char *directory, const char *name);
+
+extern char *path_without_trailing_slash(const char *location);
+extern char *path_directory(const char *location);
+extern const char *path_file_name(const char *location);
+
+#endif

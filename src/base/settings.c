@@ -1,0 +1,16 @@
+/*
+ * settings.c
+ *	  The values of the icemaint.* settings. src/icemaint.c declares them to the server.
+ */
+#include "postgres.h"
+
+#include "base/settings.h"
+
+char *setting_database = NULL;
+bool setting_enabled = true;
+int setting_max_active_operations = 2;
+int setting_history_retention = 30 * 24 * 3600;
+int setting_work_mem = 256 * 1024;
+int setting_max_concurrent_requests = 32;
+char *setting_file_roots = NULL;
+int setting_min_orphan_age = 24 * 3600;

@@ -1,0 +1,17 @@
+/*
+ * settings.h
+ *	  The values of the icemaint.* settings.
+ */
+#ifndef ICEMAINT_SETTINGS_H
+#define ICEMAINT_SETTINGS_H
+
+extern char *setting_database;
+extern bool setting_enabled;
+extern int setting_max_active_operations;
+extern int setting_history_retention; /* seconds */
+extern int setting_work_mem;		  /* kilobytes */
+extern int setting_max_concurrent_requests;
+extern char *setting_file_roots;
+extern int setting_min_orphan_age; /* seconds */
+
+#endif

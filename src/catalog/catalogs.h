@@ -1,0 +1,130 @@
+/*
+ * catalogs.h
+ *	  Finding, loading and committing to tables, in any kind of catalog.
+ *
+ * A Catalog belongs to the memory context in which it was opened, and may serve many tasks, also
+ * after one of them has failed. Whatever it returns belongs to the caller's context.
+ */
+#ifndef ICEMAINT_CATALOGS_H
+#define ICEMAINT_CATALOGS_H
+
+#include "catalog/object_name.h"
+#include "iceberg/change.h"
+#include "storage/storage.h"
+
+/* A registration. */
+typedef struct CatalogConfig
+{
+	const char *name;
+	const char *type;	/* as catalog_check_config returned it */
+	json_t *properties; /* secrets included */
+	Oid owner;			/* the role that registered it */
+} CatalogConfig;
+
+typedef struct Catalog
+{
+	CatalogConfig config;
+	MemoryContext context;
+	const struct CatalogDriver *driver;
+	void *state; /* the driver's */
+} Catalog;
+
+typedef enum ObjectKind
+{
+	OBJECT_KIND_TABLE,
+	OBJECT_KIND_VIEW,
+	OBJECT_KIND_MATERIALIZED_VIEW
+} ObjectKind;
+
+/* An entry of a listing. */
+typedef struct CatalogObject
+{
+	ObjectName name;
+	ObjectKind kind;
+	const char *metadata_file; /* NULL if the listing does not say */
+
+	/* A materialized view has one of these two. */
+	ObjectName *storage_table; /* what operations on it act on */
+	const char *unresolved;	   /* why there is no such table */
+} CatalogObject;
+
+/* A table or view as it was at one moment. */
+typedef struct Table
+{
+	Catalog *catalog;
+	ObjectName name;
+	const char *label; /* its full name, for messages */
+	const char *metadata_file;
+	json_t *json;
+	TableMetadata *metadata; /* NULL for a view */
+	Storage *storage;
+	void *state; /* the driver's */
+} Table;
+
+typedef enum CommitOutcome
+{
+	COMMIT_DONE,
+	COMMIT_CONFLICT, /* refused; but a retry on the way may have made it land all the same */
+	COMMIT_UNKNOWN	 /* may have landed, or may yet */
+} CommitOutcome;
+
+typedef struct Commit
+{
+	const Table *table;
+	const TableChange *change;
+	const char *new_file; /* a metadata file of a name that is ours alone, or NULL */
+	const char *detail;	  /* out: what the catalog said, unless COMMIT_DONE */
+} Commit;
+
+/* Refuses a registration that cannot work, without I/O. Returns the type's own spelling. */
+extern const char *catalog_check_config(const char *type, const json_t *properties);
+
+/* No I/O yet. */
+extern Catalog *catalog_open(const CatalogConfig *config);
+
+/*
+ * A List of CatalogObject: those directly in a namespace, or with "recursive" in it and below it.
+ * NIL is the root. A namespace that does not exist is an error.
+ */
+extern List *catalog_list(Catalog *catalog, List *levels, bool recursive);
+
+/* NULL if there is no such object. */
+extern CatalogObject *catalog_find(Catalog *catalog, ObjectName name);
+
+/* "table", "view" or "materialized view". */
+extern const char *catalog_kind_name(ObjectKind kind);
+
+/* For a missing object, the first returns NULL and the second raises an error. */
+extern Table *catalog_try_load(Catalog *catalog, ObjectName name);
+extern Table *catalog_load(Catalog *catalog, ObjectName name);
+
+/* The same, but a table's document is left unparsed: for a look at any table's locations. */
+extern Table *catalog_peek(Catalog *catalog, ObjectName name);
+
+/* The prefixes outside which nothing is written or deleted; NIL for no limit. */
+extern List *catalog_allowed_locations(const Catalog *catalog);
+
+/*
+ * Committing takes two calls, so that the caller can record new_file in between. An error from
+ * catalog_commit leaves the outcome unknown, unless its code is ERRCODE_COMMIT_REFUSED.
+ * Operations use ops/commit.h.
+ */
+#define ERRCODE_COMMIT_REFUSED MAKE_SQLSTATE('I', 'M', '0', '0', '2')
+
+extern Commit *catalog_prepare_commit(const Table *table, const TableChange *change);
+extern CommitOutcome catalog_commit(Commit *commit);
+
+/*
+ * After a commit has landed, and "fresh" was loaded: why its files must all be kept, because the
+ * catalog did more than it was asked; or NULL. "evidence" is from change_evidence.
+ */
+extern const char *catalog_audit_commit(const Table *fresh, const char *base_file,
+										const json_t *evidence);
+
+/* Can a commit still land after the process that sent it has died? */
+extern bool catalog_commits_remotely(const Catalog *catalog);
+
+/* Is the file part of the catalog's own record of the table, whatever its metadata names? */
+extern bool catalog_owns_file(const Table *table, const char *location);
+
+#endif

@@ -1,0 +1,42 @@
+/*
+ * codec.h
+ *	  Compression, from buffer to buffer.
+ *
+ * Damaged input is an error that names "source".
+ */
+#ifndef ICEMAINT_CODEC_H
+#define ICEMAINT_CODEC_H
+
+#include "lib/stringinfo.h"
+
+#include "base/bytes.h"
+
+typedef enum Codec
+{
+	CODEC_NONE,
+	CODEC_DEFLATE, /* raw, as in Avro */
+	CODEC_GZIP,	   /* one member or several */
+	CODEC_SNAPPY,  /* one raw block */
+	CODEC_ZSTD,
+	CODEC_LZ4_RAW,
+	CODEC_LZ4_HADOOP,
+	CODEC_BROTLI
+} Codec;
+
+#define CODEC_DEFAULT_LEVEL PG_INT32_MIN
+
+/* Appends to "out". */
+extern void codec_compress(Codec codec, int level, Bytes input, StringInfo out);
+
+/* For input that must come to exactly "size" bytes. */
+extern void codec_decompress_exact(Codec codec, Bytes input, char *out, size_t size,
+								   const char *source);
+
+/*
+ * For input of unknown size, in none, deflate, gzip, snappy or zstd. Replaces the contents of
+ * "out" and keeps its room, so reuse it. More than "limit" bytes is an error.
+ */
+extern void codec_decompress(Codec codec, Bytes input, size_t limit, StringInfo out,
+							 const char *source);
+
+#endif

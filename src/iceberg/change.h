@@ -1,0 +1,38 @@
+/*
+ * change.h
+ *	  One commit's worth of change to a table. This layer builds it; a catalog commits it.
+ */
+#ifndef ICEMAINT_CHANGE_H
+#define ICEMAINT_CHANGE_H
+
+#include "iceberg/metadata.h"
+
+/* The arrays are JSON, in the change's memory context, and never NULL. */
+typedef struct TableChange
+{
+	const TableMetadata *base;
+	json_t *removed_refs;	   /* names */
+	json_t *removed_snapshots; /* ids; their statistics entries go with them */
+	json_t *removed_schemas;   /* ids */
+	json_t *removed_specs;	   /* ids */
+	json_t *added_snapshot;	   /* or NULL; it becomes the head of main */
+} TableChange;
+
+extern TableChange *change_create(const TableMetadata *base);
+extern bool change_is_empty(const TableChange *change);
+
+/* The table's next metadata document, for catalogs that leave writing it to us. */
+extern json_t *change_apply(const TableChange *change);
+
+/* The bytes of a metadata file, gzipped if the table asks for that. */
+extern bool change_wants_gzip(const TableChange *change);
+extern Bytes change_encode(const TableChange *change);
+
+/*
+ * What identifies a change, small enough to store; and whether later metadata shows a change with
+ * that evidence. A removal that someone else made too counts as shown.
+ */
+extern json_t *change_evidence(const TableChange *change);
+extern bool change_is_shown(const json_t *evidence, const TableMetadata *metadata);
+
+#endif

@@ -1,0 +1,87 @@
+/*
+ * metadata.h
+ *	  A table's metadata file: format versions 1 to 3.
+ *
+ * The JSON document is kept whole, so that what we do not understand survives a commit. All of it
+ * belongs to the memory context in which it was parsed, and is never changed.
+ */
+#ifndef ICEMAINT_METADATA_H
+#define ICEMAINT_METADATA_H
+
+#include "nodes/pg_list.h"
+
+#include "base/json.h"
+#include "storage/storage.h"
+
+#define MAIN_BRANCH "main"
+#define NO_SNAPSHOT (-1)
+#define NOT_SET (-1)
+
+typedef struct Snapshot
+{
+	int64 id;
+	int64 parent_id; /* or NO_SNAPSHOT */
+	int64 sequence_number;
+	int64 timestamp_ms;
+	const char *manifest_list; /* NULL where version 1 names the manifests inline */
+	json_t *summary;		   /* or NULL */
+	json_t *json;
+} Snapshot;
+
+typedef struct SnapshotRef
+{
+	const char *name;
+	int64 snapshot_id;
+	bool is_branch;
+	int64 min_snapshots_to_keep; /* each of these three may be NOT_SET */
+	int64 max_snapshot_age_ms;
+	int64 max_ref_age_ms;
+	json_t *json; /* NULL for a main that only current-snapshot-id implies */
+} SnapshotRef;
+
+typedef struct TableMetadata
+{
+	const char *file; /* where it was read from */
+	json_t *json;
+	int format_version;
+	const char *uuid;	  /* version 1 may lack it */
+	const char *location; /* without a trailing slash */
+	json_t *properties;	  /* or NULL */
+	int64 last_updated_ms;
+	int64 last_sequence_number;
+	int64 current_snapshot_id; /* or NO_SNAPSHOT */
+	int nsnapshots;
+	Snapshot *snapshots; /* in the file's order */
+	int nrefs;
+	SnapshotRef *refs;
+	Snapshot **by_id; /* private */
+} TableMetadata;
+
+/* The JSON object in a table's or a view's metadata file, gzipped or not. */
+extern json_t *metadata_decode(Bytes contents, const char *file);
+extern json_t *metadata_read_json(Storage *storage, const char *file);
+
+/* Refuses what we cannot safely maintain: later format versions, encryption, dangling refs. */
+extern TableMetadata *metadata_parse(json_t *json, const char *file);
+
+/* NULL if there is none. */
+extern const Snapshot *metadata_snapshot(const TableMetadata *metadata, int64 id);
+extern const SnapshotRef *metadata_ref(const TableMetadata *metadata, const char *name);
+
+/* The locations in metadata-log, oldest first. */
+extern List *metadata_previous_files(const TableMetadata *metadata);
+
+/* Where new files go, without a trailing slash. */
+extern char *metadata_data_directory(const TableMetadata *metadata);
+extern char *metadata_metadata_directory(const TableMetadata *metadata);
+
+/* The location and the write paths of a table's or a view's document. */
+extern List *metadata_own_directories(const json_t *json, const char *file);
+
+/* Is this the name of a metadata file, under any of its spellings? */
+extern bool metadata_is_file_name(const char *name);
+
+/* A summary's number, or NOT_SET if it is absent or no number. */
+extern int64 snapshot_summary_int(const Snapshot *snapshot, const char *key);
+
+#endif

@@ -1,0 +1,51 @@
+/*
+ * gate.h
+ *	  The one way to delete a file: containment, dry runs, the journal and the counting.
+ *
+ * A Gate stands for one intent of a task: at most one commit that lands, and the files that hang
+ * on it. There are two sorts of file. A condemned one is the table's, and goes once the commit has
+ * landed and the table no longer reaches it. An output is one that we write, and goes unless it
+ * ends up in the table. Both are in the journal before anything can make them garbage, so after an
+ * error or a crash an operation has nothing to clean up: gate_resume does it.
+ */
+#ifndef ICEMAINT_GATE_H
+#define ICEMAINT_GATE_H
+
+#include "iceberg/file_kind.h"
+#include "ops/task.h"
+
+typedef struct Gate Gate;
+struct LiveFiles;
+
+/* Belongs to the current memory context. "table" must last as long as the gate. */
+extern Gate *gate_open(Task *task, const Table *table);
+
+/* "size" may be STORAGE_MISSING for unknown. */
+extern void gate_condemn(Gate *gate, const char *location, FileKind kind, int64 size);
+
+/* Reports a file that stays, with the reason. */
+extern void gate_skip(Gate *gate, const char *location, FileKind kind, int64 size,
+					  const char *reason);
+
+/* Call before creating a file. An error if it lies where we may not write. */
+extern void gate_will_write(Gate *gate, const char *location);
+
+/* Removes, now, an output that no commit that landed or is in doubt refers to. */
+extern void gate_discard(Gate *gate, const char *location);
+
+/*
+ * Ends an intent that succeeded. Its outputs are the table's from here on, and its condemned files
+ * go, now or after the catalog's delay, unless "live" holds them. "live" must reflect metadata that
+ * was loaded after the commit; it may be NULL if nothing was condemned.
+ */
+extern void gate_finish(Gate *gate, const struct LiveFiles *live);
+
+/* Ends an intent whose commit did not land: outputs go, and condemned files are forgotten. */
+extern void gate_give_up(Gate *gate);
+
+/* For ops/commit.c: the commit is about to be sent; was refused; has landed. */
+extern void gate_commit_begins(Gate *gate, const TableChange *change, const json_t *counts);
+extern void gate_commit_refused(Gate *gate);
+extern void gate_commit_landed(Gate *gate, const Table *fresh);
+
+#endif

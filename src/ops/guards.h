@@ -1,0 +1,28 @@
+/*
+ * guards.h
+ *	  The checks that come before an operation, on any engine. Each raises an error or returns.
+ */
+#ifndef ICEMAINT_GUARDS_H
+#define ICEMAINT_GUARDS_H
+
+#include "ops/task.h"
+
+/* Loads the task's object; a view is ERRCODE_NOT_APPLICABLE. */
+extern Table *guard_load_table(const Task *task);
+
+/* gc.enabled=false is ERRCODE_NOT_APPLICABLE. */
+extern void guard_gc_enabled(const Table *table);
+
+/* The cutoff for orphans, with its default, held against icemaint.min_orphan_age. */
+extern int64 guard_orphan_cutoff(const Arguments *arguments);
+
+/* The location lies within the catalog's allowed locations. */
+extern void guard_allowed_location(const Table *table, const char *location);
+
+/*
+ * The directory that orphan removal is to sweep, given its "location" argument: it is the table's
+ * own, is allowed, and no other object of the catalog has files there.
+ */
+extern const char *guard_sweep_directory(const Task *task, const Table *table);
+
+#endif

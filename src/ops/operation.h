@@ -1,0 +1,58 @@
+/*
+ * operation.h
+ *	  The operations, as the SQL interface and the task runner see them.
+ */
+#ifndef ICEMAINT_OPERATION_H
+#define ICEMAINT_OPERATION_H
+
+#include "ops/task.h"
+
+typedef struct Operation
+{
+	const char *name;				/* "expire-snapshots" */
+	const char *const *arguments;	/* its own, in the order of the SQL function; ends with NULL */
+	const char *const *result_keys; /* what the local engine always reports; ends with NULL */
+
+	/* The local engine. "check" is optional; "run" is NULL if it cannot do this operation. */
+	void (*check)(const Arguments *arguments);
+	void (*run)(Task *task);
+
+	/* Set if "check" and "run" serve for every engine. */
+	bool any_engine;
+} Operation;
+
+/* By name, with hyphens or underscores. An unknown one is an error. */
+extern const Operation *operation_find(const char *name);
+
+/* Refuses, without I/O, what the engine cannot honour. "engine" is NULL for the local one. */
+extern void operation_check(const Operation *operation, const Arguments *arguments,
+							const EngineConfig *engine);
+
+/* Sets the result keys that are known to be zero, and are not in "counters" yet. */
+extern void operation_zero_counters(const Operation *operation, bool local, json_t *counters);
+
+/* Finishes what an earlier attempt left in the journal, and then does the work. */
+extern void operation_run(const Operation *operation, Task *task);
+
+/*
+ * For the runner, once it has recovered from an error in operation_run. Removes the files that the
+ * task wrote and did not commit. If it was cancelled, the deletions that it had planned are given
+ * up. May itself raise an error; what is left stays in the journal.
+ */
+extern void operation_abandon(Task *task, bool cancelled);
+
+/*
+ * For the runner, when icemaint.journal has a row of a finished task with due_at in the past, and
+ * no other task is on the object. Moves due_at on, so an error or a crash here does not loop.
+ */
+extern void operation_resume_deletions(Task *task);
+
+extern const Operation expire_snapshots_operation;
+extern const Operation remove_orphan_files_operation;
+extern const Operation rewrite_manifests_operation __attribute__((weak));
+extern const Operation rewrite_data_files_operation __attribute__((weak));
+extern const Operation inspect_operation __attribute__((weak));
+extern const Operation verify_operation __attribute__((weak));
+extern const Operation maintain_operation __attribute__((weak));
+
+#endif

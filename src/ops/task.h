@@ -1,0 +1,53 @@
+/*
+ * task.h
+ *	  One operation on one object: what the runner hands to an operation.
+ *
+ * An operation runs in a memory context of the task's own, with no transaction open. It fails by
+ * raising an error; the counters gathered until then are kept.
+ */
+#ifndef ICEMAINT_TASK_H
+#define ICEMAINT_TASK_H
+
+#include "catalog/catalogs.h"
+
+/* The task is "skipped" if a wildcard matched its object, and "failed" if it was named. */
+#define ERRCODE_NOT_APPLICABLE MAKE_SQLSTATE('I', 'M', '0', '0', '1')
+
+#define CUTOFF_NOT_SET PG_INT64_MIN
+
+/* The arguments of a call. Those omitted are NULL, false or zero. */
+typedef struct Arguments
+{
+	int64 older_than_ms; /* the cutoff, an age counted back from the submit; or CUTOFF_NOT_SET */
+	int retain_last;
+	json_t *snapshot_ids;
+	bool clean_expired_metadata;
+	const char *location;
+	const char *strategy;
+	const char *sort_order;
+	const char *filter;
+	json_t *options;
+	bool dry_run;
+} Arguments;
+
+/* A registered engine. */
+typedef struct EngineConfig
+{
+	const char *name;
+	json_t *properties; /* secrets included */
+} EngineConfig;
+
+typedef struct Task
+{
+	int64 id;
+	int64 operation_id;
+	int64 operation_started_ms;
+	int attempt; /* from 1 */
+	Catalog *catalog;
+	ObjectName name;
+	const EngineConfig *engine; /* NULL for the local engine */
+	Arguments arguments;
+	json_t *counters; /* the result keys; on a further attempt, as they were last saved */
+} Task;
+
+#endif

@@ -1,0 +1,127 @@
+/*
+ * storage.h
+ *	  A table's files, wherever they lie.
+ *
+ * A Storage picks the driver by each location's scheme. It, and all that it returns, belongs to
+ * the memory context that was current at the call. Every failure other than those that a function
+ * returns is an error that names the file. All calls serve interrupts.
+ */
+#ifndef ICEMAINT_STORAGE_H
+#define ICEMAINT_STORAGE_H
+
+#include "base/bytes.h"
+#include "base/json.h"
+
+#define STORAGE_MISSING (-1)			  /* as a size */
+#define STORAGE_WHOLE_FILE (-1)			  /* as a length */
+#define STORAGE_UNKNOWN_TIME PG_INT64_MAX /* as modified_ms: never old enough to delete */
+
+/* Credentials that a catalog vends for one table. */
+typedef struct CredentialSource
+{
+	/*
+	 * The properties to lay over the storage's own for "location", or NULL. With "renew", those
+	 * given before have expired.
+	 */
+	json_t *(*lookup)(struct CredentialSource *source, const char *location, bool renew);
+} CredentialSource;
+
+typedef struct Storage
+{
+	MemoryContext context;
+	json_t *properties;		  /* the catalog's, with the table's own configuration over them */
+	CredentialSource *vended; /* or NULL */
+	const char *model_file;	  /* or NULL; new files take its mode and group, where those exist */
+	struct StorageBackend *backends; /* private */
+} Storage;
+
+typedef struct FileInfo
+{
+	const char *location;
+	int64 size;
+	int64 modified_ms;
+	bool is_directory;
+} FileInfo;
+
+typedef struct ReadRequest
+{
+	const char *location;
+	int64 offset;
+	int64 length;
+} ReadRequest;
+
+typedef struct DeleteRequest
+{
+	const char *location;
+	const char *error; /* out: NULL if the file is gone now, also if it was before */
+} DeleteRequest;
+
+typedef enum WriteMode
+{
+	WRITE_UNIQUE,	 /* the name is ours alone; a crash may leave a part of the file */
+	WRITE_EXCLUSIVE, /* appears whole or not at all, and never replaces another */
+	WRITE_REPLACE	 /* appears whole or not at all */
+} WriteMode;
+
+typedef struct StorageWriter StorageWriter;
+
+/*
+ * Callbacks are called one at a time and never from inside a library, so they may raise errors.
+ * They must not use the Storage. What they are passed lasts only for the call.
+ *
+ * "contents" is NULL for a missing file. A range that the file ends in comes back short.
+ */
+typedef void (*ReadCallback)(void *arg, int index, const Bytes *contents);
+
+/* For a directory, returns whether to list it too. */
+typedef bool (*ListCallback)(void *arg, const FileInfo *file);
+
+extern Storage *storage_open(json_t *properties);
+
+/* Refuses properties that a driver could not work with. No I/O. */
+extern void storage_check_properties(const json_t *properties);
+
+/* In any order, and side by side where that is faster. */
+extern void storage_read_many(Storage *storage, const ReadRequest *requests, int count,
+							  ReadCallback callback, void *arg);
+
+/* A missing file, or a range that the file does not hold, is an error. */
+extern Bytes storage_read(Storage *storage, const char *location);
+extern Bytes storage_read_range(Storage *storage, const char *location, int64 offset, int64 length);
+
+/* False if the file is missing. */
+extern bool storage_try_read(Storage *storage, const char *location, Bytes *contents);
+
+/* Fills in the size, or STORAGE_MISSING, and the time of each location. */
+extern void storage_stat_many(Storage *storage, FileInfo *files, int count);
+
+/*
+ * Reports what lies below a directory, in any order, but a directory before its contents.
+ * Locations begin with "directory" as it was spelled. A missing directory is empty. Links are
+ * left out. A listing that breaks off is an error.
+ */
+extern void storage_list(Storage *storage, const char *directory, ListCallback callback, void *arg);
+
+/* The same, for a caller that goes into no directory: only the direct children are fetched. */
+extern void storage_list_children(Storage *storage, const char *directory, ListCallback callback,
+								  void *arg);
+
+/* Where a location really lies once links are followed; NULL if there is no telling. */
+extern char *storage_resolve_links(Storage *storage, const char *location);
+
+/*
+ * Writes a file piece by piece, with the directories that it needs. Once finished it is durable.
+ * storage_finish and storage_write return false if WRITE_EXCLUSIVE found the name taken.
+ */
+extern StorageWriter *storage_create(Storage *storage, const char *location, WriteMode mode);
+extern void storage_append(StorageWriter *writer, Bytes data);
+extern bool storage_finish(StorageWriter *writer);
+extern bool storage_write(Storage *storage, const char *location, Bytes data, WriteMode mode);
+
+/* Why nothing may be done at a location, such as one outside icemaint.file_roots; or NULL. */
+extern const char *storage_refusal(Storage *storage, const char *location);
+
+/* For the deletion gate alone. */
+extern void storage_delete_many(Storage *storage, DeleteRequest *requests, int count);
+
+#endif

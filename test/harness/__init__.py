@@ -1,0 +1,31 @@
+"""Real servers and real tables, for the tests, the benchmarks and the demo."""
+
+import os
+import socket
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+T = TypeVar("T")
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+TOOLS = Path(os.environ.get("ICEMAINT_TOOLS", Path.home() / ".cache" / "icemaint"))
+
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def eventually(probe: Callable[[], T], what: str, timeout: float = 60) -> T:
+    """Returns the first true value of `probe`."""
+    deadline = time.monotonic() + timeout
+    while not (value := probe()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"gave up waiting for {what}")
+        time.sleep(0.02)
+    return value

@@ -48,11 +48,17 @@ extern void db_begin_as(Oid role);
  */
 extern DbResult *db_query(const char *sql, const char *types, ...);
 
+/* The same, for a query of one column whose values are passed by reference: a List of copies. */
+extern List *db_query_datums(const char *sql, const char *types, ...);
+
 /* Cells. A null gives NULL, zero or false. */
 extern char *db_text(const DbResult *result, int row, int column);
 extern int64 db_int(const DbResult *result, int row, int column);
 extern bool db_bool(const DbResult *result, int row, int column);
 extern json_t *db_json(const DbResult *result, int row, int column);
+
+/* The strings of a text[] that was selected as to_jsonb(...). */
+extern List *db_strings(const DbResult *result, int row, int column);
 
 /*
  * Calls "body". If that raises an error, undoes the transaction work that it left open, and
@@ -60,5 +66,17 @@ extern json_t *db_json(const DbResult *result, int row, int column);
  * Not for use between db_begin and db_commit.
  */
 extern ErrorData *db_try(void (*body)(void *arg), void *arg);
+
+/* The same, but a cancel is returned too. */
+extern ErrorData *db_catch(void (*body)(void *arg), void *arg);
+
+/* Has CREATE EXTENSION been run in this database? */
+extern bool db_has_extension(void);
+
+/*
+ * Makes this process end at its next db_begin once the extension has been dropped, even if it has
+ * been created anew: the ids that the process holds would then stand for other rows.
+ */
+extern void db_pin_extension(void);
 
 #endif

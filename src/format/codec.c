@@ -1,0 +1,383 @@
+/*
+ * codec.c
+ *	  Compression, from buffer to buffer.
+ *
+ * The libraries' working state is dear to set up and holds nothing between calls, so each process
+ * keeps one of every kind for good. An error therefore has nothing to release.
+ */
+#include "postgres.h"
+
+#include <brotli/decode.h>
+#include <brotli/encode.h>
+#include <libdeflate.h>
+#include <lz4.h>
+#include <snappy-c.h>
+#include <zstd.h>
+#include <zstd_errors.h>
+
+#include "miscadmin.h"
+#include "port/pg_bswap.h"
+#include "utils/memutils.h"
+
+#include "format/codec.h"
+
+#define DEFAULT_DEFLATE_LEVEL 6
+#define MAX_DEFLATE_LEVEL 12
+#define DEFAULT_BROTLI_LEVEL 4
+#define HADOOP_BLOCK_SIZE ((size_t) 128 * 1024) /* fits the buffer of Hadoop's own decoder */
+#define HADOOP_HEADER_SIZE 8
+#define GUESSED_RATIO 8
+
+typedef enum Outcome
+{
+	DECODED,
+	NO_ROOM,
+	DAMAGED
+} Outcome;
+
+static const char *const codec_names[] = {
+	[CODEC_NONE] = "uncompressed", [CODEC_DEFLATE] = "deflate", [CODEC_GZIP] = "gzip",
+	[CODEC_SNAPPY] = "snappy",	   [CODEC_ZSTD] = "zstd",		[CODEC_LZ4_RAW] = "lz4",
+	[CODEC_LZ4_HADOOP] = "lz4",	   [CODEC_BROTLI] = "brotli",
+};
+
+static void *
+allocated(void *state)
+{
+	if (state == NULL)
+		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"),
+				errdetail("A compression library could not allocate its working state."));
+	return state;
+}
+
+static struct libdeflate_decompressor *
+inflater(void)
+{
+	static struct libdeflate_decompressor *state;
+
+	if (state == NULL)
+		state = allocated(libdeflate_alloc_decompressor());
+	return state;
+}
+
+static struct libdeflate_compressor *
+deflater(int level)
+{
+	static struct libdeflate_compressor *states[MAX_DEFLATE_LEVEL + 1];
+
+	level = level < 0 ? DEFAULT_DEFLATE_LEVEL : Min(level, MAX_DEFLATE_LEVEL);
+	if (states[level] == NULL)
+		states[level] = allocated(libdeflate_alloc_compressor(level));
+	return states[level];
+}
+
+/* Each compress_* function returns the size of its output, or zero if it failed. */
+
+static size_t
+compress_zstd(int level, Bytes input, char *out, size_t room)
+{
+	static ZSTD_CCtx *state;
+	size_t size;
+
+	if (state == NULL)
+		state = allocated(ZSTD_createCCtx());
+	size = ZSTD_compressCCtx(state, out, room, input.data, input.len,
+							 level == CODEC_DEFAULT_LEVEL ? ZSTD_CLEVEL_DEFAULT : level);
+	return ZSTD_isError(size) ? 0 : size;
+}
+
+static size_t
+compress_brotli(int level, Bytes input, char *out, size_t room)
+{
+	level = level < 0 ? DEFAULT_BROTLI_LEVEL : Min(level, BROTLI_MAX_QUALITY);
+	return BrotliEncoderCompress(level, BROTLI_DEFAULT_WINDOW, BROTLI_MODE_GENERIC, input.len,
+								 (const uint8 *) input.data, &room, (uint8 *) out)
+			   ? room
+			   : 0;
+}
+
+static size_t
+compress_lz4_hadoop(Bytes input, char *out, size_t room)
+{
+	size_t written = 0;
+
+	do
+	{
+		int len = (int) Min(input.len, HADOOP_BLOCK_SIZE);
+		int size = LZ4_compress_default(input.data, out + written + HADOOP_HEADER_SIZE, len,
+										(int) (room - written - HADOOP_HEADER_SIZE));
+		uint32 header[2] = {pg_hton32(len), pg_hton32(size)};
+
+		if (size <= 0)
+			return 0;
+		memcpy(out + written, header, HADOOP_HEADER_SIZE);
+		written += HADOOP_HEADER_SIZE + size;
+		input.data += len;
+		input.len -= len;
+	} while (input.len > 0);
+	return written;
+}
+
+void
+codec_compress(Codec codec, int level, Bytes input, StringInfo out)
+{
+	/* Snappy expands the most, by a sixth. */
+	size_t room = input.len + input.len / 6 + 1024;
+	size_t size = 0;
+	char *to;
+
+	enlargeStringInfo(out, (int) Min(room, MaxAllocSize));
+	to = out->data + out->len;
+	switch (codec)
+	{
+		case CODEC_NONE:
+			if (input.len > 0)
+				appendBinaryStringInfo(out, input.data, (int) input.len);
+			return;
+		case CODEC_DEFLATE:
+			size = libdeflate_deflate_compress(deflater(level), input.data, input.len, to, room);
+			break;
+		case CODEC_GZIP:
+			size = libdeflate_gzip_compress(deflater(level), input.data, input.len, to, room);
+			break;
+		case CODEC_SNAPPY:
+			size = snappy_compress(input.data, input.len, to, &room) == SNAPPY_OK ? room : 0;
+			break;
+		case CODEC_ZSTD:
+			size = compress_zstd(level, input, to, room);
+			break;
+		case CODEC_LZ4_RAW:
+			size = LZ4_compress_default(input.data, to, (int) input.len, (int) room);
+			break;
+		case CODEC_LZ4_HADOOP:
+			size = compress_lz4_hadoop(input, to, room);
+			break;
+		case CODEC_BROTLI:
+			size = compress_brotli(level, input, to, room);
+			break;
+	}
+	if (size == 0)
+		elog(ERROR, "could not compress %zu bytes with %s", input.len, codec_names[codec]);
+	out->len += (int) size;
+	out->data[out->len] = '\0';
+}
+
+/* Each decode_* function takes the room in *size, and leaves there how much of it was filled. */
+
+static Outcome
+inflate_outcome(enum libdeflate_result result)
+{
+	if (result == LIBDEFLATE_SUCCESS)
+		return DECODED;
+	return result == LIBDEFLATE_INSUFFICIENT_SPACE ? NO_ROOM : DAMAGED;
+}
+
+static Outcome
+decode_gzip(Bytes input, char *out, size_t *size)
+{
+	size_t filled = 0;
+
+	do
+	{
+		size_t used;
+		size_t produced;
+		Outcome outcome = inflate_outcome(libdeflate_gzip_decompress_ex(
+			inflater(), input.data, input.len, out + filled, *size - filled, &used, &produced));
+
+		if (outcome != DECODED)
+			return outcome;
+		filled += produced;
+		input.data += used;
+		input.len -= used;
+	} while (input.len > 0);
+	*size = filled;
+	return DECODED;
+}
+
+static Outcome
+decode_snappy(Bytes input, char *out, size_t *size)
+{
+	snappy_status status = snappy_uncompress(input.data, input.len, out, size);
+
+	if (status == SNAPPY_OK)
+		return DECODED;
+	return status == SNAPPY_BUFFER_TOO_SMALL ? NO_ROOM : DAMAGED;
+}
+
+static Outcome
+decode_zstd(Bytes input, char *out, size_t *size)
+{
+	static ZSTD_DCtx *state;
+
+	if (state == NULL)
+		state = allocated(ZSTD_createDCtx());
+	*size = ZSTD_decompressDCtx(state, out, *size, input.data, input.len);
+	if (!ZSTD_isError(*size))
+		return DECODED;
+	return ZSTD_getErrorCode(*size) == ZSTD_error_dstSize_tooSmall ? NO_ROOM : DAMAGED;
+}
+
+static Outcome
+decode_lz4_raw(Bytes input, char *out, size_t *size)
+{
+	int produced = LZ4_decompress_safe(input.data, out, (int) input.len, (int) *size);
+
+	if (produced < 0)
+		return DAMAGED;
+	*size = produced;
+	return DECODED;
+}
+
+static bool
+take_length(Bytes *input, size_t *length)
+{
+	uint32 word;
+
+	if (input->len < sizeof(word))
+		return false;
+	memcpy(&word, input->data, sizeof(word));
+	input->data += sizeof(word);
+	input->len -= sizeof(word);
+	*length = pg_ntoh32(word);
+	return true;
+}
+
+/* Blocks that begin with their plain size, and hold pieces that begin with their packed size. */
+static Outcome
+decode_lz4_hadoop(Bytes input, char *out, size_t *size)
+{
+	size_t filled = 0;
+
+	while (input.len > 0)
+	{
+		size_t left;
+
+		if (!take_length(&input, &left) || left > *size - filled)
+			return DAMAGED;
+		while (input.len > 0)
+		{
+			size_t packed;
+			size_t produced = left;
+
+			if (!take_length(&input, &packed) || packed > input.len ||
+				decode_lz4_raw((Bytes){input.data, packed}, out + filled, &produced) != DECODED)
+				return DAMAGED;
+			input.data += packed;
+			input.len -= packed;
+			filled += produced;
+			left -= produced;
+			if (left == 0)
+				break;
+		}
+		if (left > 0)
+			return DAMAGED;
+	}
+	*size = filled;
+	return DECODED;
+}
+
+static Outcome
+decode(Codec codec, Bytes input, char *out, size_t *size)
+{
+	switch (codec)
+	{
+		case CODEC_NONE:
+			if (input.len > *size)
+				return NO_ROOM;
+			*size = input.len;
+			if (input.len > 0)
+				memcpy(out, input.data, input.len);
+			return DECODED;
+		case CODEC_DEFLATE:
+			return inflate_outcome(
+				libdeflate_deflate_decompress(inflater(), input.data, input.len, out, *size, size));
+		case CODEC_GZIP:
+			return decode_gzip(input, out, size);
+		case CODEC_SNAPPY:
+			return decode_snappy(input, out, size);
+		case CODEC_ZSTD:
+			return decode_zstd(input, out, size);
+		case CODEC_LZ4_RAW:
+			return decode_lz4_raw(input, out, size);
+		case CODEC_LZ4_HADOOP:
+			/* Some writers put a bare block under this name. */
+			return decode_lz4_hadoop(input, out, size) == DECODED
+					   ? DECODED
+					   : decode_lz4_raw(input, out, size);
+		case CODEC_BROTLI:
+			return BrotliDecoderDecompress(input.len, (const uint8 *) input.data, size,
+										   (uint8 *) out) == BROTLI_DECODER_RESULT_SUCCESS
+					   ? DECODED
+					   : DAMAGED;
+	}
+	return DAMAGED;
+}
+
+static void
+report_damage(Codec codec, const char *source)
+{
+	ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED), errmsg("could not decompress \"%s\"", source),
+			errdetail("Its %s data is damaged or cut short.", codec_names[codec]));
+}
+
+void
+codec_decompress_exact(Codec codec, Bytes input, char *out, size_t size, const char *source)
+{
+	size_t filled = size;
+
+	if (input.len == 0 && size == 0)
+		return;
+	if (input.len > MaxAllocSize || size > MaxAllocSize ||
+		decode(codec, input, out, &filled) != DECODED || filled != size)
+		report_damage(codec, source);
+}
+
+/* What the input says of its size, where it does. Only a first try rests on it. */
+static size_t
+guess_size(Codec codec, Bytes input)
+{
+	size_t size;
+
+	if (codec == CODEC_NONE)
+		return input.len;
+	if (codec == CODEC_SNAPPY &&
+		snappy_uncompressed_length(input.data, input.len, &size) == SNAPPY_OK)
+		return size;
+	if (codec == CODEC_ZSTD &&
+		(size = ZSTD_getFrameContentSize(input.data, input.len)) < MaxAllocSize)
+		return size;
+	return input.len * GUESSED_RATIO;
+}
+
+void
+codec_decompress(Codec codec, Bytes input, size_t limit, StringInfo out, const char *source)
+{
+	size_t wanted = guess_size(codec, input);
+
+	limit = Min(limit, MaxAllocSize - 1);
+	resetStringInfo(out);
+	for (;;)
+	{
+		size_t room;
+		size_t size;
+		Outcome outcome;
+
+		enlargeStringInfo(out, (int) Min(wanted, limit));
+		size = room = Min((size_t) out->maxlen - 1, limit);
+		outcome = decode(codec, input, out->data, &size);
+		if (outcome == DECODED)
+		{
+			out->len = (int) size;
+			out->data[size] = '\0';
+			return;
+		}
+		if (outcome == DAMAGED)
+			report_damage(codec, source);
+		if (room == limit)
+			ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+					errmsg("could not decompress \"%s\"", source),
+					errdetail("It expands to more than %zu bytes.", limit));
+		wanted = room * 3;
+		CHECK_FOR_INTERRUPTS();
+	}
+}

@@ -24,6 +24,8 @@ typedef struct HttpResponse
 {
 	int status;			 /* zero if the transfer failed, even part of the way through the body */
 	const char *failure; /* why it failed; otherwise NULL */
+	bool may_pass;		 /* the failure is of a kind that another try may not meet */
+	bool is_untrusted;	 /* the failure is about the certificate */
 	bool never_sent;	 /* it failed before any of the request had left */
 	int tries;			 /* more than one: an earlier try may have taken effect */
 	Bytes body;			 /* followed by a zero byte */
@@ -43,8 +45,10 @@ typedef struct HttpRequest
 	int timeout_seconds;  /* without a byte moving; zero for 60, or HTTP_NO_TIMEOUT */
 	size_t max_body;	  /* a larger response is a failure; zero for 1 GB */
 	bool accept_encoding; /* let the server compress its response */
-	bool negotiate;		  /* answer a SPNEGO challenge from the process's Kerberos tickets */
-	bool http2_only;	  /* as gRPC needs: with prior knowledge, on a connection of its own */
+	bool send_once;	 /* on a new connection: libcurl resends when a pooled one turns out dead */
+	bool no_proxy;	 /* whatever the server's environment says */
+	bool negotiate;	 /* answer a SPNEGO challenge from the process's Kerberos tickets */
+	bool http2_only; /* as gRPC needs: with prior knowledge, on a connection of its own */
 
 	/*
 	 * Optional; called before each try, on a copy of the request, to add what goes stale, such as

@@ -1,0 +1,57 @@
+/*
+ * merger.h
+ *	  Rewrites the rows of Parquet data files into new ones, exactly or not at all.
+ *
+ * The outputs have the table's current schema, lack the deleted rows, and follow its write.*
+ * properties. Each is read back and compared with what went in before it is returned.
+ *
+ * What cannot be done exactly is a refusal: a clause such as "it is encrypted", never an error.
+ * A missing or damaged file is an error.
+ */
+#ifndef ICEMAINT_MERGER_H
+#define ICEMAINT_MERGER_H
+
+#include "iceberg/data_file.h"
+
+typedef struct Merger Merger;
+
+typedef struct MergeInput
+{
+	const ManifestEntry *entry; /* with a terminated location, as in the deletes */
+	List *deletes;				/* of ManifestEntry; one pointer for each delete file or vector */
+	const char *refusal;		/* out: allocated in the caller's memory context */
+} MergeInput;
+
+/* Files of one partition of one spec. */
+typedef struct MergeGroup
+{
+	MergeInput *inputs;
+	int ninputs;
+	int64 target_size;
+	int64 max_size; /* an output grows up to this, if that saves writing a small last one */
+
+	/* Names the next output, which is created only afterwards. */
+	const char *(*name_output)(void *arg);
+	void *arg;
+} MergeGroup;
+
+/* Belongs to the current memory context. An unusable table property is an error. */
+extern Merger *merger_create(Storage *storage, const TableMetadata *metadata);
+
+/* Why no file of this table can be rewritten; or NULL. If so, call nothing else. */
+extern const char *merger_refusal(const Merger *merger);
+
+/* Sets the refusals that entries and footers show. Writes nothing, and takes any partitions. */
+extern void merger_check(Merger *merger, MergeInput *inputs, int ninputs);
+
+/*
+ * Merges the inputs that have no refusal, in their order, and advances the progress by one for
+ * each. "outputs" becomes a List of DataFile in the current memory context, which is empty if no
+ * row is left.
+ *
+ * Some refusals show only in the rows, such as a null in a required column. Then this sets at
+ * least one more refusal and returns false, and all outputs that it has named are to be removed.
+ */
+extern bool merger_merge(Merger *merger, const MergeGroup *group, List **outputs);
+
+#endif

@@ -15,6 +15,7 @@
 
 #define FIRST_BACK_OFF_MS 100
 #define LONGEST_BACK_OFF_MS (20 * MS_PER_SECOND)
+#define RENEWAL_MARGIN_MS (300 * MS_PER_SECOND)
 #define QUOTED_BODY_BYTES 200
 
 /* A request through all of its tries. */
@@ -99,6 +100,15 @@ http_ca_file(const json_t *properties)
 	const char *file = property_string(properties, "icemaint.ca-file");
 
 	return file != NULL ? file : property_string(properties, "ssl.cabundle");
+}
+
+int64
+http_renewal_time(int64 expires_ms)
+{
+	int64 now = clock_now_ms();
+	int64 life_ms = expires_ms > now ? expires_ms - now : 0;
+
+	return now + Max(life_ms - Min(life_ms / 4, RENEWAL_MARGIN_MS), MS_PER_SECOND);
 }
 
 static MemoryContext

@@ -77,6 +77,9 @@ extern char *http_describe(const HttpResponse *response);
 /* The CA file that a catalog's properties name, or NULL. */
 extern const char *http_ca_file(const json_t *properties);
 
+/* When to renew a credential that was just issued: in good time, but not again at once. */
+extern int64 http_renewal_time(int64 expires_ms);
+
 /* One request. The response belongs to the current memory context. */
 extern HttpResponse *http_send(const HttpRequest *request);
 

@@ -1,0 +1,211 @@
+/*
+ * catalog_settings.c
+ *	  Spells a registration as Spark's spark.sql.catalog.* settings.
+ *
+ * Properties carry Iceberg's own names, so most pass as they are. What differs is where our
+ * defaults are not Java's, and the URI of a SQL catalog.
+ */
+#include "postgres.h"
+
+#include <unistd.h>
+
+#include "miscadmin.h"
+#include "postmaster/postmaster.h"
+
+#include "base/db.h"
+#include "base/path.h"
+#include "base/properties.h"
+#include "base/settings.h"
+#include "base/text.h"
+#include "base/url.h"
+#include "catalog/sql_uri.h"
+#include "spark/catalog_settings.h"
+
+/* PostgreSQL ended an idle connection. A session outlives that, so let Iceberg connect again. */
+#define CONNECTION_ENDED_STATES "57P01,57P02,57P05"
+
+static char *
+existing_catalog(const CatalogConfig *catalog)
+{
+	return property_string(catalog->properties, "icemaint.spark-catalog");
+}
+
+static bool
+is_sql(const CatalogConfig *catalog)
+{
+	return strcmp(catalog->type, "sql") == 0;
+}
+
+char *
+spark_catalog_name(const CatalogConfig *catalog)
+{
+	char *name = existing_catalog(catalog);
+
+	/* Java's JDBC catalog looks its own name up in iceberg_tables; to the others it is nothing. */
+	if (name == NULL && is_sql(catalog))
+		name = property_string(catalog->properties, "icemaint.catalog-name");
+	if (name == NULL)
+		name = pstrdup(catalog->name);
+	if (strchr(name, '.') != NULL)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("Spark cannot have a catalog named \"%s\"", name),
+				errhint("Its catalogs' names have no dots. Use the local engine, or set "
+						"\"icemaint.spark-catalog\" to a catalog that Spark already has."));
+	return name;
+}
+
+bool
+spark_uses_s3_client(const Table *table)
+{
+	const CatalogConfig *catalog = &table->catalog->config;
+
+	return existing_catalog(catalog) == NULL && strcmp(catalog->type, "hadoop") != 0 &&
+		   path_has_scheme(table->metadata->location, "s3");
+}
+
+static void
+put_default(json_t *options, const char *key, const char *value)
+{
+	if (json_object_get(options, key) == NULL)
+		json_put_string(options, key, value);
+}
+
+/* The best guess at what Spark calls this machine. */
+static char *
+own_host(const SparkEngine *engine)
+{
+	char name[256] = {0};
+
+	if (engine->is_loopback || gethostname(name, sizeof(name) - 1) != 0)
+		return "localhost";
+	return pstrdup(name);
+}
+
+/* From libpq's options, where one port may serve several hosts. */
+static char *
+jdbc_url(const SparkEngine *engine, const json_t *connection)
+{
+	List *hosts = property_list(connection, "host");
+	List *ports = property_list(connection, "port");
+	const char *database = property_string(connection, "dbname");
+	List *addresses = NIL;
+
+	for (int i = 0; i < Max(list_length(hosts), 1); i++)
+	{
+		const char *host = hosts != NIL ? list_nth(hosts, i) : "/";
+		const char *port = ports != NIL ? list_nth(ports, Min(i, list_length(ports) - 1)) : "5432";
+
+		if (*host == '/' || *host == '@')
+			host = own_host(engine);
+		addresses = lappend(addresses, strchr(host, ':') != NULL ? psprintf("[%s]:%s", host, port)
+																 : psprintf("%s:%s", host, port));
+	}
+	return psprintf("jdbc:postgresql://%s/%s", text_join(addresses, ","),
+					database != NULL ? url_encode(database) : "");
+}
+
+static json_t *
+this_database(const CatalogConfig *catalog)
+{
+	json_t *connection = json_new_object();
+
+	json_put_int(connection, "port", PostPortNumber);
+	json_put_string(connection, "dbname", setting_database);
+	if (property_string(catalog->properties, "jdbc.user") == NULL)
+	{
+		db_begin();
+		json_put_string(connection, "user", GetUserNameFromId(catalog->owner, true));
+		db_commit();
+	}
+	return connection;
+}
+
+/* The password stays out of the URL, which Spark quotes in its errors. */
+static void
+put_jdbc_options(json_t *options, const SparkEngine *engine, const CatalogConfig *catalog)
+{
+	static const char *const alike[] = {"user", "password", "options", "sslmode"};
+	json_t *connection = property_string(catalog->properties, "uri") != NULL
+							 ? sql_uri_options(catalog->properties)
+							 : this_database(catalog);
+
+	json_put_string(options, "type", "jdbc");
+	json_put_string(options, "uri", jdbc_url(engine, connection));
+	for (size_t i = 0; i < lengthof(alike); i++)
+		json_put_string(options, psprintf("jdbc.%s", alike[i]),
+						property_string(connection, alike[i]));
+	json_put_string(options, "jdbc.currentSchema",
+					property_string(catalog->properties, "icemaint.schema"));
+	put_default(options, "jdbc.ApplicationName", "icemaint on Spark");
+	put_default(options, "retryable_status_codes", CONNECTION_ENDED_STATES);
+
+	/* Required, but only for creating tables. */
+	put_default(options, "warehouse", "unused");
+
+	/* iceberg_tables is its writers': Spark must neither create nor upgrade it for us. */
+	json_put_string(options, "jdbc.init-catalog-tables", "false");
+	json_object_del(options, "jdbc.schema-version");
+}
+
+static void
+put_s3_options(json_t *options)
+{
+	put_default(options, "io-impl", "org.apache.iceberg.aws.s3.S3FileIO");
+	put_default(options, "client.region", property_string(options, "s3.region"));
+	if (json_object_get(options, "s3.endpoint") != NULL)
+	{
+		put_default(options, "s3.path-style-access", "true");
+		put_default(options, "client.region", "us-east-1");
+	}
+}
+
+static json_t *
+catalog_options(const SparkEngine *engine, const Table *table)
+{
+	const CatalogConfig *catalog = &table->catalog->config;
+	json_t *options = json_new_object();
+	const char *key;
+	json_t *value;
+
+	json_object_foreach(catalog->properties, key, value)
+	{
+		if (!text_has_prefix(key, "icemaint.") && !json_is_object(value) && !json_is_array(value))
+			json_put_string(options, key, property_string(catalog->properties, key));
+	}
+	json_object_del(options, "catalog-impl");
+	json_put_string(options, "type", catalog->type);
+	if (is_sql(catalog))
+		put_jdbc_options(options, engine, catalog);
+	if (spark_uses_s3_client(table))
+		put_s3_options(options);
+	return options;
+}
+
+json_t *
+spark_session_settings(const SparkEngine *engine, const Table *table)
+{
+	const CatalogConfig *catalog = &table->catalog->config;
+	char *prefix = psprintf("spark.sql.catalog.%s", spark_catalog_name(catalog));
+	json_t *settings = json_new_object();
+
+	if (existing_catalog(catalog) == NULL)
+	{
+		json_t *options = catalog_options(engine, table);
+		const char *key;
+		json_t *value;
+
+		json_put_string(settings, prefix, "org.apache.iceberg.spark.SparkCatalog");
+		json_object_foreach(options, key, value)
+		{
+			json_object_set(settings, psprintf("%s.%s", prefix, key), value);
+		}
+	}
+	json_object_update(settings, engine->settings);
+
+	/* A procedure must see the table as it is now, and a name or a filter as it was written. */
+	json_put_string(settings, psprintf("%s.cache-enabled", prefix), "false");
+	json_put_string(settings, "spark.sql.variable.substitute", "false");
+	json_put_string(settings, "spark.sql.parser.escapedStringLiterals", "false");
+	json_put_string(settings, "spark.sql.execution.arrow.compression.codec", "none");
+	return settings;
+}

@@ -1,0 +1,13 @@
+/*
+ * failure.h
+ *	  Turns what Spark said into an error that names the mend.
+ */
+#ifndef ICEMAINT_FAILURE_H
+#define ICEMAINT_FAILURE_H
+
+#include "spark/session.h"
+
+/* Raises an error. "action" completes "could not ...". */
+extern void spark_raise(const SparkEngine *engine, const SparkResult *result, const char *action);
+
+#endif

@@ -1,0 +1,44 @@
+/*
+ * checksum.c
+ *	  A digest of a column's levels and values.
+ */
+#include "postgres.h"
+
+#include <libdeflate.h>
+#include <xxhash.h>
+
+#include "format/parquet/checksum.h"
+
+#define ODD_MULTIPLIER UINT64CONST(0x9e3779b185ebca87)
+
+void
+column_checksum_add(ColumnChecksum *checksum, const ParquetNode *column, const Batch *batch)
+{
+	uint64 sum = checksum->values;
+
+	checksum->nentries += batch->nentries;
+	if (column->max_rep > 0)
+		checksum->rep = libdeflate_crc32(checksum->rep, batch->rep, batch->nentries);
+	if (column->max_def > 0)
+		checksum->def = libdeflate_crc32(checksum->def, batch->def, batch->nentries);
+
+	if (!column_has_views(column))
+		sum = libdeflate_crc32((uint32) sum, &batch->values, batch->nvalues * column->width);
+	else
+	{
+		for (int i = 0; i < batch->nvalues; i++)
+		{
+			Bytes value = batch->values.views[i];
+
+			sum = (sum << 31 | sum >> 33) * ODD_MULTIPLIER + XXH3_64bits(value.data, value.len);
+		}
+	}
+	checksum->values = sum;
+}
+
+bool
+column_checksum_equal(const ColumnChecksum *a, const ColumnChecksum *b)
+{
+	return a->nentries == b->nentries && a->rep == b->rep && a->def == b->def &&
+		   a->values == b->values;
+}

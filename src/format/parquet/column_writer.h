@@ -1,0 +1,64 @@
+/*
+ * column_writer.h
+ *	  Encodes batches into the pages of one column of one row group, in memory.
+ */
+#ifndef ICEMAINT_PARQUET_COLUMN_WRITER_H
+#define ICEMAINT_PARQUET_COLUMN_WRITER_H
+
+#include "nodes/pg_list.h"
+
+#include "format/parquet/format.h"
+#include "format/parquet/options.h"
+#include "format/parquet/statistics.h"
+
+typedef struct ColumnWriter ColumnWriter;
+
+typedef struct EncodedPage
+{
+	Bytes stored; /* with its header */
+	int64 first_row;
+	Statistics statistics; /* with truncated bounds, either of which may be absent */
+} EncodedPage;
+
+typedef struct EncodedChunk
+{
+	const ParquetNode *column;
+	const ParquetOptions *options;
+	Bytes dictionary_page; /* NULL data if there is none */
+	List *pages;		   /* of EncodedPage: those that use the dictionary, then the plain ones */
+	int dictionary_pages;  /* how many use it */
+	int64 nrows;
+	int64 plain_size;
+	int64 stored_size;
+	Statistics statistics;
+	BloomFilter *bloom; /* or NULL */
+} EncodedChunk;
+
+/* Buffers that the columns of a file share. */
+typedef struct PageScratch
+{
+	StringInfoData values;
+	StringInfoData body;
+	StringInfoData stored;
+	StringInfoData header;
+} PageScratch;
+
+/* All of these allocate in the current memory context, which must stay the same. */
+extern ColumnWriter *column_writer_create(const ParquetNode *column, const ParquetOptions *options,
+										  PageScratch *scratch);
+extern void column_writer_append(ColumnWriter *writer, const Batch *batch);
+extern EncodedChunk *column_writer_finish(ColumnWriter *writer);
+
+/* The pages so far, and roughly what is still to be put in pages, before compression. */
+extern const EncodedChunk *column_writer_progress(const ColumnWriter *writer, int64 *pending);
+
+/* How the dictionary's own page, and the pages that use it, are labelled. */
+static inline Encoding
+dictionary_encoding(const ParquetOptions *options, PageType type)
+{
+	if (!options->pages_v2)
+		return ENCODING_PLAIN_DICTIONARY;
+	return type == PAGE_DICTIONARY ? ENCODING_PLAIN : ENCODING_RLE_DICTIONARY;
+}
+
+#endif

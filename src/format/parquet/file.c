@@ -1,0 +1,286 @@
+/*
+ * file.c
+ *	  Opening Parquet files, and fetching their bytes in few requests and bounded memory.
+ *
+ * A small file comes whole, together with its neighbours. Of a larger one the tail comes first,
+ * and then each row group in pieces side by side. Where even a row group is over the budget, each
+ * column reads ahead for itself.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "format/parquet/footer.h"
+#include "format/parquet/format.h"
+
+#define ENCRYPTED_MAGIC "PARE"
+#define TRAILER_SIZE (sizeof(uint32) + PARQUET_MAGIC_SIZE)
+#define TAIL_SIZE ((int64) 64 * 1024)
+#define PIECE_SIZE ((int64) 4 * 1024 * 1024)
+#define MAX_FOOTER_SIZE ((uint32) 256 * 1024 * 1024)
+#define MAX_AHEAD 256		/* files */
+#define WHOLE_FILES_AHEAD 4 /* a file comes whole if the budget has room for this many */
+
+struct ParquetQueue
+{
+	MemoryContext context;
+	Storage *storage;
+	const ParquetSource *sources;
+	int count;
+	size_t budget;
+	bool footers_only;
+	int next;
+	int first_ahead; /* "tails" are those of the sources from here up to "fetched" */
+	int fetched;
+	Window tails[MAX_AHEAD];
+	char *arena; /* holds the tails, and is used again so that its pages stay mapped */
+	size_t arena_size;
+	ParquetFile *current;
+};
+
+/* Where the replies to a set of requests go. */
+typedef struct Fetch
+{
+	ReadRequest *requests;
+	char **targets;
+	int count;
+} Fetch;
+
+static void
+receive(void *arg, int index, const Bytes *contents)
+{
+	const Fetch *fetch = arg;
+	const ReadRequest *request = &fetch->requests[index];
+
+	if (contents == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FILE),
+				errmsg("Parquet file \"%s\" is missing", request->location));
+	if (contents->len != (size_t) request->length)
+		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("Parquet file \"%s\" is damaged", request->location),
+				errdetail("It is shorter than its recorded size."));
+	memcpy(fetch->targets[index], contents->data, contents->len);
+}
+
+static Fetch
+fetch_begin(int64 most)
+{
+	return (Fetch){palloc(most * sizeof(ReadRequest)), palloc(most * sizeof(char *)), 0};
+}
+
+static void
+fetch_add(Fetch *fetch, const char *location, int64 offset, int64 length, char *target)
+{
+	fetch->requests[fetch->count] = (ReadRequest){location, offset, length};
+	fetch->targets[fetch->count++] = target;
+}
+
+static void
+fetch_run(Fetch *fetch, Storage *storage)
+{
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "Parquet fetch", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+
+	storage_read_many(storage, fetch->requests, fetch->count, receive, fetch);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+	pfree(fetch->requests);
+	pfree(fetch->targets);
+}
+
+static bool
+window_holds(const Window *window, int64 start, int64 end)
+{
+	return window->data != NULL && start >= window->start && end <= window->end;
+}
+
+/* A window without "room" points into memory that is not its own. */
+static void
+window_load(ParquetFile *file, Window *window, int64 start, int64 end)
+{
+	Fetch fetch = fetch_begin((end - start) / PIECE_SIZE + 1);
+
+	if (window->room < (size_t) (end - start))
+	{
+		if (window->room > 0)
+			pfree(window->data);
+		window->room = end - start;
+		window->data = palloc(window->room);
+	}
+	window->start = start;
+	window->end = end;
+	for (int64 offset = start; offset < end; offset += PIECE_SIZE)
+		fetch_add(&fetch, file->location, offset, Min(PIECE_SIZE, end - offset),
+				  window->data + (offset - start));
+	fetch_run(&fetch, file->storage);
+}
+
+void
+parquet_file_prefetch(ParquetFile *file, const RowGroup *group)
+{
+	MemoryContext caller;
+
+	if (group->start == group->end || (size_t) (group->end - group->start) > file->budget ||
+		window_holds(&file->window, group->start, group->end))
+		return;
+	caller = MemoryContextSwitchTo(file->context);
+	window_load(file, &file->window, group->start, group->end);
+	MemoryContextSwitchTo(caller);
+}
+
+Bytes
+parquet_file_bytes(ParquetFile *file, Window *spare, int64 offset, size_t len, int64 ahead)
+{
+	int64 end = offset + (int64) len;
+	Window *window = window_holds(&file->window, offset, end) ? &file->window : spare;
+
+	if (len == 0)
+		return (Bytes){"", 0};
+	if (!window_holds(window, offset, end))
+		window_load(file, window, offset, Max(end, Min(ahead, offset + (int64) file->budget / 4)));
+	return (Bytes){window->data + (offset - window->start), len};
+}
+
+void
+parquet_file_refuse(ParquetFile *file, const char *format, ...)
+{
+	char reason[1024];
+	va_list arguments;
+
+	if (file->refusal != NULL)
+		return;
+	va_start(arguments, format);
+	vsnprintf(reason, sizeof(reason), format, arguments);
+	va_end(arguments);
+	file->refusal = MemoryContextStrdup(file->context, reason);
+}
+
+void
+parquet_file_damaged(const ParquetFile *file, const char *detail)
+{
+	ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+			errmsg("Parquet file \"%s\" is damaged", file->location), errdetail("%s", detail));
+}
+
+static void
+read_footer(ParquetFile *file)
+{
+	int64 footer_end = file->size - (int64) TRAILER_SIZE;
+	Window spare = {0};
+	Bytes trailer;
+	uint32 len;
+
+	if (footer_end < PARQUET_MAGIC_SIZE)
+		parquet_file_damaged(file, "It is too short to have a footer.");
+	trailer = parquet_file_bytes(file, &spare, footer_end, TRAILER_SIZE, 0);
+	memcpy(&len, trailer.data, sizeof(len));
+	if (memcmp(trailer.data + sizeof(len), ENCRYPTED_MAGIC, PARQUET_MAGIC_SIZE) == 0)
+	{
+		parquet_file_refuse(file, "it is encrypted");
+		return;
+	}
+	if (memcmp(trailer.data + sizeof(len), PARQUET_MAGIC, PARQUET_MAGIC_SIZE) != 0)
+		parquet_file_damaged(file, "It does not end in a footer at its recorded size.");
+	if (len > footer_end - PARQUET_MAGIC_SIZE || len > MAX_FOOTER_SIZE)
+		parquet_file_damaged(file, "The length of its footer is impossible.");
+
+	file->data_end = footer_end - len;
+	parquet_footer_read(file, parquet_file_bytes(file, &spare, file->data_end, len, 0));
+	if (spare.data != NULL)
+		pfree(spare.data);
+}
+
+ParquetQueue *
+parquet_queue_create(Storage *storage, const ParquetSource *sources, int count, size_t budget,
+					 bool footers_only)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "Parquet queue", ALLOCSET_SMALL_SIZES);
+	ParquetQueue *queue = MemoryContextAllocZero(context, sizeof(ParquetQueue));
+
+	queue->context = context;
+	queue->storage = storage;
+	queue->sources = sources;
+	queue->count = count;
+	queue->budget = Min(budget, PARQUET_MAX_PAGE_SIZE);
+	queue->footers_only = footers_only;
+	return queue;
+}
+
+static size_t
+tail_size(const ParquetQueue *queue, int index)
+{
+	int64 size = Max(queue->sources[index].size, 0);
+
+	if (!queue->footers_only && (size_t) size <= queue->budget / WHOLE_FILES_AHEAD)
+		return size;
+	return Min(size, TAIL_SIZE);
+}
+
+static void
+fetch_ahead(ParquetQueue *queue)
+{
+	Fetch fetch = fetch_begin(MAX_AHEAD);
+	size_t total = 0;
+
+	queue->first_ahead = queue->fetched;
+	do
+		total += tail_size(queue, queue->fetched++);
+	while (queue->fetched < queue->count && queue->fetched - queue->first_ahead < MAX_AHEAD &&
+		   total + tail_size(queue, queue->fetched) <= queue->budget);
+
+	if (total >= queue->arena_size)
+	{
+		if (queue->arena != NULL)
+			pfree(queue->arena);
+		queue->arena_size = Max(total, Min(2 * total, queue->budget)) + 1;
+		queue->arena = palloc(queue->arena_size);
+	}
+	total = 0;
+	for (int i = queue->first_ahead; i < queue->fetched; i++)
+	{
+		const ParquetSource *source = &queue->sources[i];
+		int64 len = (int64) tail_size(queue, i);
+
+		queue->tails[i - queue->first_ahead] = (Window){
+			.data = queue->arena + total, .start = source->size - len, .end = source->size};
+		if (len > 0)
+			fetch_add(&fetch, source->location, source->size - len, len, queue->arena + total);
+		total += len;
+	}
+	fetch_run(&fetch, queue->storage);
+}
+
+ParquetFile *
+parquet_queue_next(ParquetQueue *queue)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	ParquetFile *file;
+
+	CHECK_FOR_INTERRUPTS();
+	if (queue->next == queue->count)
+	{
+		MemoryContextDelete(queue->context);
+		return NULL;
+	}
+	if (queue->current != NULL)
+		MemoryContextDelete(queue->current->context);
+	MemoryContextSwitchTo(queue->context);
+	if (queue->next == queue->fetched)
+		fetch_ahead(queue);
+
+	MemoryContextSwitchTo(
+		AllocSetContextCreate(queue->context, "Parquet file", ALLOCSET_DEFAULT_SIZES));
+	file = queue->current = palloc0(sizeof(ParquetFile));
+	file->context = CurrentMemoryContext;
+	file->storage = queue->storage;
+	file->location = queue->sources[queue->next].location;
+	file->size = Max(queue->sources[queue->next].size, 0);
+	file->budget = queue->budget;
+	file->window = queue->tails[queue->next++ - queue->first_ahead];
+	read_footer(file);
+	MemoryContextSwitchTo(caller);
+	return file;
+}

@@ -1,0 +1,94 @@
+/*
+ * file.h
+ *	  A Parquet file that is open for reading: its footer, and access to its bytes.
+ *
+ * A damaged file is an error. A sound one that we cannot read has a "refusal", from the moment
+ * that this is found.
+ */
+#ifndef ICEMAINT_PARQUET_FILE_H
+#define ICEMAINT_PARQUET_FILE_H
+
+#include "format/codec.h"
+#include "format/parquet/schema.h"
+#include "storage/storage.h"
+
+typedef struct ColumnChunk
+{
+	Codec codec;
+	int64 offset;
+	int64 size;
+	int64 nentries;
+} ColumnChunk;
+
+typedef struct RowGroup
+{
+	int64 nrows;
+	int64 start; /* the bytes that its chunks span */
+	int64 end;
+	int64 plain_size; /* before compression */
+	int nchunks;
+	ColumnChunk *chunks;
+} RowGroup;
+
+/* A part of a file, in memory. */
+typedef struct Window
+{
+	char *data;
+	size_t room;
+	int64 start;
+	int64 end;
+} Window;
+
+typedef struct ParquetFile
+{
+	MemoryContext context; /* holds all of it */
+	Storage *storage;
+	const char *location;
+	int64 size;
+	const char *refusal; /* or NULL; a clause, as in "it is encrypted" */
+	const ParquetSchema *schema;
+	int64 nrows;
+	int ngroups;
+	RowGroup *groups;
+	int64 data_end; /* where the footer begins */
+	size_t budget;	/* the most that is read ahead */
+	Window window;
+} ParquetFile;
+
+typedef struct ParquetSource
+{
+	const char *location;
+	int64 size;
+} ParquetSource;
+
+/*
+ * Opens files one after another, fetching them ahead side by side: small ones whole, unless only
+ * the footers are wanted. Holds about "budget" bytes ahead, and as much again for a large file.
+ */
+typedef struct ParquetQueue ParquetQueue;
+
+extern ParquetQueue *parquet_queue_create(Storage *storage, const ParquetSource *sources, int count,
+										  size_t budget, bool footers_only);
+
+/* Closes the file that it returned before. NULL at the end, which also frees the queue. */
+extern ParquetFile *parquet_queue_next(ParquetQueue *queue);
+
+/* Fetches a whole row group at once, if the budget allows. */
+extern void parquet_file_prefetch(ParquetFile *file, const RowGroup *group);
+
+/*
+ * A view that lasts until the next call. Bytes that the file does not have in memory are fetched
+ * into "spare", in the current memory context, with some of those up to "ahead".
+ */
+extern Bytes parquet_file_bytes(ParquetFile *file, Window *spare, int64 offset, size_t len,
+								int64 ahead);
+
+/* The first reason stays. */
+extern void parquet_file_refuse(ParquetFile *file, const char *format, ...)
+	pg_attribute_printf(2, 3);
+
+/* Raises the error. "detail" is a sentence. */
+extern void parquet_file_damaged(const ParquetFile *file, const char *detail)
+	__attribute__((noreturn));
+
+#endif

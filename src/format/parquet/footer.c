@@ -1,0 +1,165 @@
+/*
+ * footer.c
+ *	  Reading the metadata at the end of a Parquet file.
+ *
+ * Statistics are passed over: those of the output come from the values, so a writer's wrong ones
+ * do no harm.
+ */
+#include "postgres.h"
+
+#include "common/int.h"
+
+#include "format/parquet/footer.h"
+#include "format/parquet/format.h"
+
+#define LEAST_CHUNK_SIZE 16 /* in the footer: bounds what a false count can make us allocate */
+#define LEAST_GROUP_SIZE 6
+
+static Codec
+codec_of_number(ParquetFile *file, int number)
+{
+	for (Codec codec = CODEC_NONE; codec <= CODEC_BROTLI && number >= 0; codec++)
+	{
+		if (parquet_codec_number(codec) == number)
+			return codec;
+	}
+	parquet_file_refuse(file, "it is compressed with LZO or an unknown codec (number %d)", number);
+	return CODEC_NONE;
+}
+
+static void
+read_chunk_metadata(ParquetFile *file, ThriftReader *reader, RowGroup *group, ColumnChunk *chunk)
+{
+	ThriftField field = {0};
+	int64 dictionary_offset = 0;
+	int64 plain_size = 0;
+
+	thrift_read_struct(reader);
+	while (thrift_next_field(reader, &field))
+	{
+		if (field.id == 4)
+			chunk->codec = codec_of_number(file, thrift_read_i32(reader));
+		else if (field.id == 5)
+			chunk->nentries = thrift_read_i64(reader);
+		else if (field.id == 6)
+			plain_size = thrift_read_i64(reader);
+		else if (field.id == 7)
+			chunk->size = thrift_read_i64(reader);
+		else if (field.id == 9)
+			chunk->offset = thrift_read_i64(reader);
+		else if (field.id == 11)
+			dictionary_offset = thrift_read_i64(reader);
+		else
+			thrift_skip(reader);
+	}
+
+	/* Some writers put a zero for an offset that there is none of. */
+	if (dictionary_offset > 0 && (dictionary_offset < chunk->offset || chunk->offset == 0))
+		chunk->offset = dictionary_offset;
+	if (plain_size < 0 || pg_add_s64_overflow(group->plain_size, plain_size, &group->plain_size))
+		thrift_reject(reader);
+}
+
+static void
+read_chunk(ParquetFile *file, ThriftReader *reader, RowGroup *group, ColumnChunk *chunk)
+{
+	ThriftField field = {0};
+
+	while (thrift_next_field(reader, &field))
+	{
+		if (field.id == 3)
+			read_chunk_metadata(file, reader, group, chunk);
+		else if (field.id != 1)
+			thrift_skip(reader);
+		else if (thrift_read_bytes(reader).len > 0)
+			parquet_file_refuse(file, "it keeps columns in other files");
+	}
+}
+
+/* Enters a list of structs, and allocates an item for each. */
+static void *
+begin_list(ThriftReader *reader, size_t least_size, size_t item_size, int *count)
+{
+	*count = thrift_read_list(reader, THRIFT_STRUCT);
+	if (*count * least_size > reader->rest.len)
+	{
+		thrift_reject(reader);
+		*count = 0;
+	}
+	return palloc0(*count * item_size);
+}
+
+static void
+read_group(ParquetFile *file, ThriftReader *reader, RowGroup *group)
+{
+	ThriftField field = {0};
+
+	while (thrift_next_field(reader, &field))
+	{
+		if (field.id == 1 && group->chunks == NULL)
+		{
+			group->chunks =
+				begin_list(reader, LEAST_CHUNK_SIZE, sizeof(ColumnChunk), &group->nchunks);
+			for (int i = 0; i < group->nchunks; i++)
+				read_chunk(file, reader, group, &group->chunks[i]);
+		}
+		else if (field.id == 3)
+			group->nrows = thrift_read_i64(reader);
+		else
+			thrift_skip(reader);
+	}
+}
+
+static void
+check_group(ParquetFile *file, RowGroup *group)
+{
+	if (group->nchunks != file->schema->ncolumns || group->nrows < 0 ||
+		pg_add_s64_overflow(file->nrows, group->nrows, &file->nrows))
+		parquet_file_damaged(file, "A row group does not fit the schema.");
+
+	group->start = file->data_end;
+	for (int i = 0; i < group->nchunks; i++)
+	{
+		const ColumnChunk *chunk = &group->chunks[i];
+
+		if (chunk->nentries < group->nrows || (group->nrows == 0 && chunk->nentries > 0))
+			parquet_file_damaged(file, "A column's count of values does not fit its row group.");
+		if (chunk->nentries == 0)
+			continue;
+		if (chunk->offset < PARQUET_MAGIC_SIZE || chunk->size < 0 ||
+			chunk->size > file->data_end - chunk->offset)
+			parquet_file_damaged(file, "A column lies outside the file.");
+		group->start = Min(group->start, chunk->offset);
+		group->end = Max(group->end, chunk->offset + chunk->size);
+	}
+	group->start = Min(group->start, group->end);
+}
+
+void
+parquet_footer_read(ParquetFile *file, Bytes footer)
+{
+	ThriftReader reader = thrift_reader(THRIFT_COMPACT, footer);
+	ThriftField field = {0};
+
+	while (thrift_next_field(&reader, &field))
+	{
+		if (field.id == 2 && file->schema == NULL)
+			file->schema = parquet_schema_read(&reader);
+		else if (field.id == 4 && file->groups == NULL)
+		{
+			file->groups = begin_list(&reader, LEAST_GROUP_SIZE, sizeof(RowGroup), &file->ngroups);
+			for (int i = 0; i < file->ngroups; i++)
+				read_group(file, &reader, &file->groups[i]);
+		}
+		else
+		{
+			if (field.id == 8)
+				parquet_file_refuse(file, "it is encrypted");
+			thrift_skip(&reader);
+		}
+	}
+	if (reader.status != THRIFT_OK || file->schema == NULL || file->groups == NULL)
+		parquet_file_damaged(file, "Its footer is malformed.");
+	for (int i = 0; i < file->ngroups && file->refusal == NULL; i++)
+		check_group(file, &file->groups[i]);
+}

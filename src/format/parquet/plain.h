@@ -1,0 +1,47 @@
+/*
+ * plain.h
+ *	  The plain encoding, and the turning of the rarer encodings into it.
+ *
+ * Here a boolean takes a byte; pages hold them as bits.
+ */
+#ifndef ICEMAINT_PARQUET_PLAIN_H
+#define ICEMAINT_PARQUET_PLAIN_H
+
+#include "format/parquet/batch.h"
+#include "format/parquet/format.h"
+
+typedef enum PlainOutcome
+{
+	PLAIN_DONE,
+	PLAIN_DAMAGED,
+	PLAIN_TOO_LARGE,
+	PLAIN_UNSUPPORTED
+} PlainOutcome;
+
+/* Takes values, laid out as in a batch, from the front of "input". False if it ends first. */
+extern bool plain_read(const ParquetNode *column, Bytes *input, void *values, int count);
+
+extern void plain_write(const ParquetNode *column, const void *values, int count, StringInfo out);
+
+/* Replaces the contents of "out" with a page's values, of which there are at most "limit". */
+extern PlainOutcome plain_from(const ParquetNode *column, Encoding encoding, Bytes input, int limit,
+							   StringInfo out);
+
+/* The next value of data that we encoded ourselves. */
+static inline Bytes
+plain_next(const ParquetNode *column, const char **position)
+{
+	uint32 len = column->width;
+	Bytes value;
+
+	if (column->type == PARQUET_BYTE_ARRAY)
+	{
+		memcpy(&len, *position, sizeof(len));
+		*position += sizeof(len);
+	}
+	value = (Bytes){*position, len};
+	*position += len;
+	return value;
+}
+
+#endif

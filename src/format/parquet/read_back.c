@@ -1,0 +1,68 @@
+/*
+ * read_back.c
+ *	  Checks a file that we wrote, as storage returns it, against what the writer was handed.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "format/parquet/column_reader.h"
+#include "format/parquet/writer.h"
+
+static void
+report_difference(const WrittenFile *written, const char *detail)
+{
+	ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+			errmsg("new file \"%s\" does not read back as it was written", written->location),
+			errdetail("%s", detail),
+			errhint("It is not added to the table. Check the storage and the server's memory."));
+}
+
+static ColumnChecksum *
+digest_columns(ParquetFile *file)
+{
+	ColumnChecksum *checksums = palloc0(file->schema->ncolumns * sizeof(ColumnChecksum));
+	ColumnReader *reader = column_reader_create();
+	Batch *batch = palloc(sizeof(Batch));
+
+	for (const RowGroup *group = file->groups; group < file->groups + file->ngroups; group++)
+	{
+		parquet_file_prefetch(file, group);
+		for (int i = 0; i < file->schema->ncolumns; i++)
+		{
+			Bookmark start = {0};
+
+			column_reader_open(reader, file, group, i, &start, group->nrows);
+			while (column_reader_next(reader, batch))
+				column_checksum_add(&checksums[i], file->schema->columns[i], batch);
+		}
+	}
+	return checksums;
+}
+
+void
+parquet_read_back(Storage *storage, const WrittenFile *written, size_t budget)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "Parquet read-back", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	ParquetSource source = {written->location, written->size};
+	ParquetFile *file =
+		parquet_queue_next(parquet_queue_create(storage, &source, 1, budget, false));
+	ColumnChecksum *checksums;
+
+	if (file->refusal != NULL || file->nrows != written->nrows ||
+		file->schema->ncolumns != written->schema->ncolumns)
+		report_difference(written, "Its numbers of rows and columns differ.");
+	checksums = digest_columns(file);
+	if (file->refusal != NULL)
+		report_difference(written, psprintf("It cannot be read, because %s.", file->refusal));
+	for (int i = 0; i < file->schema->ncolumns; i++)
+	{
+		if (!column_checksum_equal(&checksums[i], &written->columns[i].checksum))
+			report_difference(written, psprintf("The checksum of column \"%s\" differs.",
+												parquet_path_text(written->schema->columns[i])));
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(context);
+}

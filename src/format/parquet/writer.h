@@ -1,0 +1,61 @@
+/*
+ * writer.h
+ *	  Writes a Parquet file, one row group in memory at a time, and checks it by reading it back.
+ */
+#ifndef ICEMAINT_PARQUET_WRITER_H
+#define ICEMAINT_PARQUET_WRITER_H
+
+#include "format/parquet/checksum.h"
+#include "format/parquet/options.h"
+#include "format/parquet/statistics.h"
+#include "storage/storage.h"
+
+typedef struct ParquetWriter ParquetWriter;
+
+typedef struct WrittenColumn
+{
+	Statistics statistics;
+	int64 size;
+	ColumnChecksum checksum; /* of the batches as they were handed in */
+} WrittenColumn;
+
+typedef struct WrittenFile
+{
+	const char *location;
+	const ParquetSchema *schema;
+	int64 size;
+	int64 nrows;
+	int ngroups;
+	int64 *group_offsets;
+	WrittenColumn *columns;
+} WrittenFile;
+
+typedef struct WriterProgress
+{
+	int64 written; /* bytes of the finished row groups */
+	int64 pending; /* an estimate of what the open one will add */
+	int64 memory;  /* that the open one holds */
+} WriterProgress;
+
+/*
+ * The writer belongs to the current memory context, and deleting that abandons the file. The
+ * arguments must last as long.
+ */
+extern ParquetWriter *parquet_writer_create(Storage *storage, const char *location,
+											const ParquetSchema *schema,
+											const ParquetOptions *options);
+
+/* Columns may be fed in any order. */
+extern void parquet_writer_append(ParquetWriter *writer, int column, const Batch *batch);
+
+extern WriterProgress parquet_writer_progress(const ParquetWriter *writer);
+
+/* All columns must have had the same number of rows. With none, nothing happens. */
+extern void parquet_writer_end_group(ParquetWriter *writer);
+
+extern const WrittenFile *parquet_writer_finish(ParquetWriter *writer);
+
+/* Decodes the stored file, reading "budget" bytes at a time. Any difference is an error. */
+extern void parquet_read_back(Storage *storage, const WrittenFile *written, size_t budget);
+
+#endif

@@ -60,16 +60,19 @@ sql_open(Catalog *catalog)
 	catalog->state = sql;
 }
 
-static List *
-schemas_that_have(SqlDatabase *database, char *table)
+/* Rows of a schema with iceberg_tables, and whether that one's owner has the namespaces there. */
+static DbResult *
+find_candidates(SqlDatabase *database)
 {
-	return sql_first_column(database->select(
+	return database->select(
 		database,
-		"SELECT nspname FROM pg_catalog.pg_class"
-		" JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace"
-		" WHERE relname = $1 AND relkind IN ('r', 'p', 'v', 'f') AND relpersistence <> 't'"
-		" ORDER BY 1",
-		list_make1(table)));
+		"SELECT nspname, EXISTS (SELECT FROM pg_catalog.pg_class p"
+		"  WHERE p.relname = 'iceberg_namespace_properties'"
+		"  AND p.relnamespace = t.relnamespace AND p.relowner = t.relowner)"
+		" FROM pg_catalog.pg_class t JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace"
+		" WHERE relname = 'iceberg_tables' AND relkind IN ('r', 'p', 'v', 'f')"
+		" AND relpersistence <> 't' ORDER BY 1",
+		NIL);
 }
 
 /*
@@ -81,7 +84,7 @@ located(Catalog *catalog)
 {
 	SqlCatalog *sql = catalog->state;
 	char *named;
-	List *holders;
+	DbResult *candidates;
 	List *path;
 	ListCell *cell;
 
@@ -89,14 +92,16 @@ located(Catalog *catalog)
 		return sql;
 
 	named = property_string(catalog->config.properties, "icemaint.schema");
-	holders = schemas_that_have(sql->database, "iceberg_tables");
+	candidates = find_candidates(sql->database);
 	path = named != NULL ? list_make1(named) : sql->database->search_path(sql->database);
 	foreach(cell, path)
 	{
-		if (text_list_contains(holders, lfirst(cell)))
+		for (int row = 0; row < candidates->nrows; row++)
 		{
-			sql->has_namespaces = text_list_contains(
-				schemas_that_have(sql->database, "iceberg_namespace_properties"), lfirst(cell));
+			if (strcmp(db_text(candidates, row, 0), lfirst(cell)) != 0)
+				continue;
+			sql->has_namespaces = db_bool(candidates, row, 1);
+			sql->database->schema = MemoryContextStrdup(catalog->context, lfirst(cell));
 			sql->schema = MemoryContextStrdup(catalog->context, quote_identifier(lfirst(cell)));
 			return sql;
 		}
@@ -105,9 +110,9 @@ located(Catalog *catalog)
 			errmsg("catalog \"%s\" has no table iceberg_tables in %s", catalog->config.name,
 				   sql->database->label),
 			errdetail("The schemas searched were: %s.", text_join(path, ", ")),
-			holders != NIL
+			candidates->nrows > 0
 				? errhint("Set the property \"icemaint.schema\" to the schema that has it: %s.",
-						  text_join(holders, ", "))
+						  text_join(sql_first_column(candidates), ", "))
 				: errhint("A writer creates it on first use. If the catalog is in another "
 						  "database, set the property \"uri\"."));
 }

@@ -15,7 +15,8 @@ typedef struct SqlDatabase SqlDatabase;
 
 struct SqlDatabase
 {
-	const char *label; /* for messages */
+	const char *label;	/* for messages */
+	const char *schema; /* of iceberg_tables; NULL until the catalog has found it */
 
 	/* The names of the schemas in which a writer's unqualified table name is looked up. */
 	List *(*search_path)(SqlDatabase *database);

@@ -4,6 +4,11 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_class.h"
+#include "miscadmin.h"
+#include "utils/syscache.h"
 #include "utils/varlena.h"
 
 #include "catalog/sql_database.h"
@@ -16,6 +21,29 @@ typedef struct LocalDatabase
 	Oid role;
 } LocalDatabase;
 
+/*
+ * The table's triggers and policies are its owner's code, which a superuser must not lend its
+ * rights to: so it acts as that owner. The lock keeps the table from being swapped meanwhile.
+ */
+static Oid
+acting_role(const LocalDatabase *local)
+{
+	RangeVar table = {.type = T_RangeVar, .relname = "iceberg_tables"};
+	HeapTuple tuple;
+	Oid owner;
+
+	if (local->base.schema == NULL || !superuser_arg(local->role))
+		return local->role;
+	table.schemaname = pstrdup(local->base.schema);
+	tuple =
+		SearchSysCache1(RELOID, ObjectIdGetDatum(RangeVarGetRelid(&table, AccessShareLock, false)));
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for iceberg_tables");
+	owner = ((Form_pg_class) GETSTRUCT(tuple))->relowner;
+	ReleaseSysCache(tuple);
+	return owner;
+}
+
 static DbResult *
 local_select(SqlDatabase *database, const char *sql, const List *parameters)
 {
@@ -27,9 +55,11 @@ local_select(SqlDatabase *database, const char *sql, const List *parameters)
 	for (int i = 0; i < list_length(parameters); i++)
 		values[i] = list_nth(parameters, i);
 
-	db_begin_as(((LocalDatabase *) database)->role);
+	db_begin();
+	db_begin_as(acting_role((LocalDatabase *) database));
 	result = db_query(sql, &all_text[MAX_PARAMETERS - list_length(parameters)], values[0],
 					  values[1], values[2], values[3], values[4]);
+	db_commit();
 	db_commit();
 	return result;
 }
@@ -77,7 +107,8 @@ sql_local_open(const CatalogConfig *config)
 {
 	LocalDatabase *local = palloc(sizeof(*local));
 
-	local->base = (SqlDatabase){"this database", local_search_path, local_select, local_update};
+	local->base =
+		(SqlDatabase){"this database", NULL, local_search_path, local_select, local_update};
 	local->role = config->owner;
 	return &local->base;
 }

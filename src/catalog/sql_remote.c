@@ -307,7 +307,7 @@ sql_remote_open(const CatalogConfig *config)
 	json_put_string(options, "fallback_application_name", "icemaint");
 
 	remote->base = (SqlDatabase){name != NULL ? psprintf("database \"%s\"", name) : "its database",
-								 remote_search_path, remote_select, remote_update};
+								 NULL, remote_search_path, remote_select, remote_update};
 	remote->config = config;
 	remote->options = options;
 	remote->cleanup = (MemoryContextCallback){.func = disconnect, .arg = remote};

@@ -93,6 +93,18 @@ json_to_text(const json_t *value)
 }
 
 void
+json_put(json_t *object, const char *key, json_t *value)
+{
+	check_memory(json_object_set(object, key, value) == 0);
+}
+
+void
+json_append(json_t *array, json_t *value)
+{
+	check_memory(json_array_append(array, value) == 0);
+}
+
+void
 json_put_string(json_t *object, const char *key, const char *value)
 {
 	if (value != NULL)
@@ -121,6 +133,16 @@ void
 json_add_int(json_t *object, const char *key, int64 amount)
 {
 	json_put_int(object, key, json_integer_value(json_object_get(object, key)) + amount);
+}
+
+void
+json_add_ints(json_t *object, const json_t *amounts)
+{
+	const char *key;
+	json_t *amount;
+
+	json_object_foreach(unconstify(json_t *, amounts), key, amount)
+		json_add_int(object, key, json_integer_value(amount));
 }
 
 static json_t *

@@ -3,8 +3,8 @@
  *	  The only door to jansson.
  *
  * Every value that a function here creates belongs to the current memory context, and is released
- * with it. So never call json_decref, and use the setters that do not steal a reference
- * (json_object_set, json_array_append) or the json_put_* functions. Parts of a value live as long
+ * with it. So never call json_decref, and build values with the functions here, which
+ * steal no reference. Parts of a value live as long
  * as the value.
  *
  * jansson's json_object() has the name of a function in the server, binds to that, and crashes.
@@ -36,6 +36,10 @@ extern json_t *json_try_parse(Bytes text);
 /* Compact text, with keys in the order they were set. */
 extern char *json_to_text(const json_t *value);
 
+/* Like json_object_set and json_array_append, but a failure is an error. */
+extern void json_put(json_t *object, const char *key, json_t *value);
+extern void json_append(json_t *array, json_t *value);
+
 /* A NULL string sets nothing. */
 extern void json_put_string(json_t *object, const char *key, const char *value);
 extern void json_put_int(json_t *object, const char *key, int64 value);
@@ -44,6 +48,9 @@ extern void json_push_int(json_t *array, int64 value);
 
 /* Adds to the integer under "key", which is zero when absent. */
 extern void json_add_int(json_t *object, const char *key, int64 amount);
+
+/* The same for each member of "amounts", which may be NULL. */
+extern void json_add_ints(json_t *object, const json_t *amounts);
 
 /*
  * Typed access to the members of an object. json_get_* take an absent or null member for "not

@@ -50,6 +50,17 @@ property_bool(const json_t *properties, const char *key, bool absent)
 	return value;
 }
 
+bool
+property_is_true(const json_t *properties, const char *key, bool absent)
+{
+	const json_t *value = json_object_get(properties, key);
+
+	if (value == NULL || json_is_null(value))
+		return absent;
+	return json_is_true(value) ||
+		   (json_is_string(value) && pg_strcasecmp(json_string_value(value), "true") == 0);
+}
+
 int64
 property_int(const json_t *properties, const char *key, int64 absent)
 {

@@ -35,6 +35,9 @@ typedef struct CatalogDriver
 	bool swaps_pointer;
 	CommitOutcome (*commit)(Commit *commit);
 
+	/* Set where the catalog writes the metadata files, and removes old ones, by itself. */
+	bool keeps_own_metadata;
+
 	/* Optional; without it, true. */
 	bool (*commits_remotely)(const Catalog *catalog);
 } CatalogDriver;

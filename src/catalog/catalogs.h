@@ -101,17 +101,28 @@ extern Table *catalog_load(Catalog *catalog, ObjectName name);
 /* The same, but a table's document is left unparsed: for a look at any table's locations. */
 extern Table *catalog_peek(Catalog *catalog, ObjectName name);
 
+/* The object's table-uuid or view-uuid; NULL if it has none. */
+extern const char *catalog_object_uuid(const Table *table);
+
+/* Loads the table again. An error if it is gone, or another has taken its name. */
+extern Table *catalog_reload(const Table *table);
+
+/* The catalog's icemaint.delete-delay. */
+extern int64 catalog_delete_delay_ms(const Catalog *catalog);
+
 /* The prefixes outside which nothing is written or deleted; NIL for no limit. */
 extern List *catalog_allowed_locations(const Catalog *catalog);
 
 /*
- * Committing takes two calls, so that the caller can record new_file in between. An error from
+ * Committing takes three calls, so that the caller can record each step before it is taken: naming
+ * new_file, writing it, and asking the catalog. An error from
  * catalog_commit leaves the outcome unknown, unless its code is ERRCODE_COMMIT_REFUSED.
  * Operations use ops/commit.h.
  */
 #define ERRCODE_COMMIT_REFUSED MAKE_SQLSTATE('I', 'M', '0', '0', '2')
 
 extern Commit *catalog_prepare_commit(const Table *table, const TableChange *change);
+extern void catalog_stage_commit(const Commit *commit);
 extern CommitOutcome catalog_commit(Commit *commit);
 
 /*
@@ -120,6 +131,9 @@ extern CommitOutcome catalog_commit(Commit *commit);
  */
 extern const char *catalog_audit_commit(const Table *fresh, const char *base_file,
 										const json_t *evidence);
+
+/* Does the catalog write the metadata files, and remove old ones, by itself? */
+extern bool catalog_keeps_own_metadata(const Catalog *catalog);
 
 /* Can a commit still land after the process that sent it has died? */
 extern bool catalog_commits_remotely(const Catalog *catalog);

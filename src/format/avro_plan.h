@@ -36,6 +36,7 @@ typedef struct AvroValue
 
 typedef struct AvroPlan AvroPlan;
 
+/* "wanted" must outlive the plan. */
 extern AvroPlan *avro_plan_compile(const AvroType *record, const AvroWanted *wanted, int nwanted,
 								   const char *source);
 
@@ -49,6 +50,7 @@ extern void avro_plan_read(const AvroPlan *plan, AvroCursor *cursor, AvroValue *
 extern AvroCursor avro_cursor(Bytes encoded, const char *source);
 extern int64 avro_read_long(AvroCursor *cursor);
 extern Bytes avro_read_bytes(AvroCursor *cursor);
+extern Bytes avro_read_fixed(AvroCursor *cursor, int64 size);
 extern AvroValue avro_read_value(AvroCursor *cursor, const AvroType *type);
 
 /* The number of items in an array's or map's next block; zero at its end. */

@@ -24,6 +24,9 @@ extern bool change_is_empty(const TableChange *change);
 /* The table's next metadata document, for catalogs that leave writing it to us. */
 extern json_t *change_apply(const TableChange *change);
 
+/* The previous metadata files that fall off the log, if the table wants those deleted. */
+extern List *change_dropped_metadata_files(const TableChange *change);
+
 /* The bytes of a metadata file, gzipped if the table asks for that. */
 extern bool change_wants_gzip(const TableChange *change);
 extern Bytes change_encode(const TableChange *change);
@@ -34,5 +37,8 @@ extern Bytes change_encode(const TableChange *change);
  */
 extern json_t *change_evidence(const TableChange *change);
 extern bool change_is_shown(const json_t *evidence, const TableMetadata *metadata);
+
+/* Does the change add a snapshot on top of one that is no longer the head of main? */
+extern bool change_is_overtaken(const json_t *evidence, const TableMetadata *metadata);
 
 #endif

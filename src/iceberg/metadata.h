@@ -57,7 +57,8 @@ typedef struct TableMetadata
 	Snapshot **by_id; /* private */
 } TableMetadata;
 
-/* The JSON object in a table's or a view's metadata file, gzipped or not. */
+/* The text, and the JSON object, in a table's or a view's metadata file, gzipped or not. */
+extern Bytes metadata_text(Bytes contents, const char *file);
 extern json_t *metadata_decode(Bytes contents, const char *file);
 extern json_t *metadata_read_json(Storage *storage, const char *file);
 
@@ -68,6 +69,9 @@ extern TableMetadata *metadata_parse(json_t *json, const char *file);
 extern const Snapshot *metadata_snapshot(const TableMetadata *metadata, int64 id);
 extern const SnapshotRef *metadata_ref(const TableMetadata *metadata, const char *name);
 
+/* A List of Snapshot. */
+extern List *metadata_all_snapshots(const TableMetadata *metadata);
+
 /* The locations in metadata-log, oldest first. */
 extern List *metadata_previous_files(const TableMetadata *metadata);
 
@@ -75,7 +79,7 @@ extern List *metadata_previous_files(const TableMetadata *metadata);
 extern char *metadata_data_directory(const TableMetadata *metadata);
 extern char *metadata_metadata_directory(const TableMetadata *metadata);
 
-/* The location and the write paths of a table's or a view's document. */
+/* The location, and after it any write paths, of a table's or a view's document. */
 extern List *metadata_own_directories(const json_t *json, const char *file);
 
 /* Is this the name of a metadata file, under any of its spellings? */

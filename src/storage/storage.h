@@ -54,6 +54,7 @@ typedef struct DeleteRequest
 {
 	const char *location;
 	const char *error; /* out: NULL if the file is gone now, also if it was before */
+	bool was_missing;  /* out: set by a driver that can tell */
 } DeleteRequest;
 
 typedef enum WriteMode

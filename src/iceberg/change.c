@@ -1,0 +1,313 @@
+/*
+ * change.c
+ *	  Applies a change to a table's metadata document.
+ *
+ * The new document shares with the old one whatever is unchanged, and only the members named here
+ * are touched, so that unknown fields carry over.
+ */
+#include "postgres.h"
+
+#include "base/clock.h"
+#include "base/properties.h"
+#include "format/codec.h"
+#include "iceberg/change.h"
+
+#define DEFAULT_PREVIOUS_VERSIONS 100
+
+TableChange *
+change_create(const TableMetadata *base)
+{
+	TableChange *change = palloc0(sizeof(TableChange));
+
+	change->base = base;
+	change->removed_refs = json_new_array();
+	change->removed_snapshots = json_new_array();
+	change->removed_schemas = json_new_array();
+	change->removed_specs = json_new_array();
+	return change;
+}
+
+bool
+change_is_empty(const TableChange *change)
+{
+	return change->added_snapshot == NULL && json_array_size(change->removed_refs) == 0 &&
+		   json_array_size(change->removed_snapshots) == 0 &&
+		   json_array_size(change->removed_schemas) == 0 &&
+		   json_array_size(change->removed_specs) == 0;
+}
+
+static int
+compare_int64(const void *a, const void *b)
+{
+	int64 left = *(const int64 *) a;
+	int64 right = *(const int64 *) b;
+
+	return (left > right) - (left < right);
+}
+
+/* Those members of the document's array "key" whose "id_key" is not one of "ids". */
+static json_t *
+members_without(const json_t *document, const char *key, const char *id_key, const json_t *ids,
+				const char *file)
+{
+	json_t *members = json_get_array(document, key, file);
+	json_t *kept = json_new_array();
+	size_t nids = json_array_size(ids);
+	int64 *sorted = palloc(sizeof(int64) * nids);
+
+	for (size_t i = 0; i < nids; i++)
+		sorted[i] = json_integer_value(json_array_get(ids, i));
+	qsort(sorted, nids, sizeof(int64), compare_int64);
+	for (size_t i = 0; i < json_array_size(members); i++)
+	{
+		json_t *member = json_array_get(members, i);
+		int64 id = json_require_int(member, id_key, file);
+
+		if (bsearch(&id, sorted, nids, sizeof(int64), compare_int64) == NULL)
+			json_append(kept, member);
+	}
+	return kept;
+}
+
+static void
+remove_members(json_t *document, const char *key, const char *id_key, const json_t *ids,
+			   const char *file)
+{
+	if (json_array_size(ids) > 0 && json_get_array(document, key, file) != NULL)
+		json_put(document, key, members_without(document, key, id_key, ids, file));
+}
+
+/* Replaces an array or object, which may be absent, with a copy that is ours to change. */
+static json_t *
+own_member(json_t *document, const char *key, json_t *member, json_t *(*create)(void) )
+{
+	json_t *copy = member != NULL ? json_shallow_copy(member) : create();
+
+	json_put(document, key, copy);
+	return copy;
+}
+
+static json_t *
+own_array(json_t *document, const char *key, const char *file)
+{
+	return own_member(document, key, json_get_array(document, key, file), json_new_array);
+}
+
+static json_t *
+own_object(json_t *document, const char *key, const char *file)
+{
+	return own_member(document, key, json_get_object(document, key, file), json_new_object);
+}
+
+/*
+ * An entry for a missing snapshot goes with every entry before it. Otherwise time travel into the
+ * gap would quietly read an older snapshot.
+ */
+static void
+trim_snapshot_log(json_t *document, const TableChange *change)
+{
+	const char *file = change->base->file;
+	json_t *log = json_get_array(document, "snapshot-log", file);
+	json_t *unremoved =
+		members_without(document, "snapshot-log", "snapshot-id", change->removed_snapshots, file);
+	size_t first = json_array_size(log);
+	json_t *kept = json_new_array();
+
+	for (size_t left = json_array_size(unremoved); left > 0; left--, first--)
+	{
+		json_t *entry = json_array_get(log, first - 1);
+
+		if (entry != json_array_get(unremoved, left - 1) ||
+			metadata_snapshot(change->base, json_require_int(entry, "snapshot-id", file)) == NULL)
+			break;
+	}
+	for (; first < json_array_size(log); first++)
+		json_append(kept, json_array_get(log, first));
+	json_put(document, "snapshot-log", kept);
+}
+
+static void
+remove_snapshots(json_t *document, const TableChange *change)
+{
+	const char *file = change->base->file;
+	const json_t *ids = change->removed_snapshots;
+
+	remove_members(document, "snapshots", "snapshot-id", ids, file);
+	remove_members(document, "statistics", "snapshot-id", ids, file);
+	remove_members(document, "partition-statistics", "snapshot-id", ids, file);
+	if (json_array_size(ids) > 0)
+		trim_snapshot_log(document, change);
+}
+
+static void
+remove_refs(json_t *document, const TableChange *change)
+{
+	json_t *refs;
+
+	if (json_array_size(change->removed_refs) == 0)
+		return;
+	refs = own_object(document, "refs", change->base->file);
+	for (size_t i = 0; i < json_array_size(change->removed_refs); i++)
+		json_object_del(refs, json_string_value(json_array_get(change->removed_refs, i)));
+}
+
+static void
+add_snapshot(json_t *document, const TableChange *change, int64 now_ms)
+{
+	const char *file = change->base->file;
+	json_t *snapshot = change->added_snapshot;
+	int64 id = json_require_int(snapshot, "snapshot-id", file);
+	json_t *main_ref = own_object(own_object(document, "refs", file), MAIN_BRANCH, file);
+	json_t *entry = json_new_object();
+
+	json_append(own_array(document, "snapshots", file), snapshot);
+	json_put_int(document, "current-snapshot-id", id);
+	json_put_int(main_ref, "snapshot-id", id);
+	json_put_string(main_ref, "type", "branch");
+
+	json_put_int(entry, "timestamp-ms", now_ms);
+	json_put_int(entry, "snapshot-id", id);
+	json_append(own_array(document, "snapshot-log", file), entry);
+
+	if (change->base->format_version >= 2)
+		json_put_int(document, "last-sequence-number",
+					 json_require_int(snapshot, "sequence-number", file));
+	if (change->base->format_version >= 3)
+		json_put_int(document, "next-row-id",
+					 json_require_int(snapshot, "first-row-id", file) +
+						 json_require_int(snapshot, "added-rows", file));
+}
+
+/* How many of the log's entries must go to make room for the base. */
+static int
+dropped_log_entries(const TableMetadata *base)
+{
+	int64 limit = property_int(base->properties, "write.metadata.previous-versions-max",
+							   DEFAULT_PREVIOUS_VERSIONS);
+	int64 entries = (int64) json_array_size(json_get_array(base->json, "metadata-log", base->file));
+
+	return (int) Max(entries + 1 - Max(limit, 1), 0);
+}
+
+static void
+log_previous_file(json_t *document, const TableMetadata *base)
+{
+	json_t *old_log = json_get_array(base->json, "metadata-log", base->file);
+	json_t *log = json_new_array();
+	json_t *entry = json_new_object();
+
+	for (size_t i = dropped_log_entries(base); i < json_array_size(old_log); i++)
+		json_append(log, json_array_get(old_log, i));
+	json_put_int(entry, "timestamp-ms", base->last_updated_ms);
+	json_put_string(entry, "metadata-file", base->file);
+	json_append(log, entry);
+	json_put(document, "metadata-log", log);
+}
+
+List *
+change_dropped_metadata_files(const TableChange *change)
+{
+	const TableMetadata *base = change->base;
+
+	if (!property_is_true(base->properties, "write.metadata.delete-after-commit.enabled", false))
+		return NIL;
+	return list_truncate(metadata_previous_files(base), dropped_log_entries(base));
+}
+
+json_t *
+change_apply(const TableChange *change)
+{
+	const TableMetadata *base = change->base;
+	json_t *document = json_shallow_copy(base->json);
+	int64 now_ms = change->added_snapshot != NULL
+					   ? json_require_int(change->added_snapshot, "timestamp-ms", base->file)
+					   : clock_now_ms();
+
+	now_ms = Max(now_ms, base->last_updated_ms);
+	remove_refs(document, change);
+	remove_snapshots(document, change);
+	remove_members(document, "schemas", "schema-id", change->removed_schemas, base->file);
+	remove_members(document, "partition-specs", "spec-id", change->removed_specs, base->file);
+	if (change->added_snapshot != NULL)
+		add_snapshot(document, change, now_ms);
+	log_previous_file(document, base);
+	json_put_int(document, "last-updated-ms", now_ms);
+	return document;
+}
+
+bool
+change_wants_gzip(const TableChange *change)
+{
+	const char *codec =
+		property_string(change->base->properties, "write.metadata.compression-codec");
+
+	return codec != NULL && pg_strcasecmp(codec, "gzip") == 0;
+}
+
+Bytes
+change_encode(const TableChange *change)
+{
+	Bytes text = bytes_of_string(json_to_text(change_apply(change)));
+	StringInfoData gzipped;
+
+	if (!change_wants_gzip(change))
+		return text;
+	initStringInfo(&gzipped);
+	codec_compress(CODEC_GZIP, CODEC_DEFAULT_LEVEL, text, &gzipped);
+	return (Bytes){gzipped.data, gzipped.len};
+}
+
+json_t *
+change_evidence(const TableChange *change)
+{
+	json_t *evidence = json_new_object();
+
+	json_put(evidence, "removed-refs", change->removed_refs);
+	json_put(evidence, "removed-snapshots", change->removed_snapshots);
+	json_put(evidence, "removed-schemas", change->removed_schemas);
+	json_put(evidence, "removed-specs", change->removed_specs);
+	if (change->added_snapshot != NULL)
+	{
+		json_put(evidence, "added-snapshot",
+				 json_object_get(change->added_snapshot, "snapshot-id"));
+		json_put_int(evidence, "parent-snapshot", change->base->current_snapshot_id);
+	}
+	return evidence;
+}
+
+static bool
+has_none_of(const TableMetadata *metadata, const char *key, const char *id_key, const json_t *ids)
+{
+	return json_array_size(ids) == 0 ||
+		   json_array_size(members_without(metadata->json, key, id_key, ids, metadata->file)) ==
+			   json_array_size(json_object_get(metadata->json, key));
+}
+
+bool
+change_is_shown(const json_t *evidence, const TableMetadata *metadata)
+{
+	json_t *added = json_object_get(evidence, "added-snapshot");
+	json_t *refs = json_object_get(evidence, "removed-refs");
+
+	if (added != NULL)
+		return metadata_snapshot(metadata, json_integer_value(added)) != NULL;
+	for (size_t i = 0; i < json_array_size(refs); i++)
+	{
+		if (metadata_ref(metadata, json_string_value(json_array_get(refs, i))) != NULL)
+			return false;
+	}
+	return has_none_of(metadata, "snapshots", "snapshot-id",
+					   json_object_get(evidence, "removed-snapshots")) &&
+		   has_none_of(metadata, "schemas", "schema-id",
+					   json_object_get(evidence, "removed-schemas")) &&
+		   has_none_of(metadata, "partition-specs", "spec-id",
+					   json_object_get(evidence, "removed-specs"));
+}
+
+bool
+change_is_overtaken(const json_t *evidence, const TableMetadata *metadata)
+{
+	json_t *parent = json_object_get(evidence, "parent-snapshot");
+
+	return parent != NULL && json_integer_value(parent) != metadata->current_snapshot_id;
+}

@@ -1,0 +1,184 @@
+/*
+ * file_access.c
+ *	  Reaches a local file from its root, following no link.
+ */
+#include "postgres.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "miscadmin.h"
+#include "storage/fd.h"
+#include "utils/memutils.h"
+
+#include "storage/file_access.h"
+
+/* Passing through a directory should not need the right to list it. */
+#ifdef O_PATH
+#define PASS_THROUGH (O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
+#else
+#define PASS_THROUGH (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
+#endif
+
+static void
+close_quietly(int *fd)
+{
+	int saved_errno = errno;
+
+	if (*fd >= 0)
+		close(*fd);
+	*fd = -1;
+	errno = saved_errno;
+}
+
+static void
+close_all(void *arg)
+{
+	FileAccess *access = arg;
+
+	close_quietly(&access->directory);
+	close_quietly(&access->file);
+}
+
+FileAccess *
+file_access_begin(const List *roots)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "icemaint file access", ALLOCSET_SMALL_SIZES);
+	FileAccess *access = MemoryContextAlloc(context, sizeof(FileAccess));
+
+	*access = (FileAccess){.context = context, .roots = roots, .directory = -1, .file = -1};
+	access->closer = (MemoryContextCallback){.func = close_all, .arg = access};
+	MemoryContextRegisterResetCallback(context, &access->closer);
+	return access;
+}
+
+void
+file_access_end(FileAccess *access)
+{
+	MemoryContextDelete(access->context);
+}
+
+void
+file_access_close_file(FileAccess *access)
+{
+	close_quietly(&access->file);
+}
+
+bool
+file_access_sync_directory(const FileAccess *access)
+{
+	int fd = openat(access->directory, ".", O_RDONLY | O_CLOEXEC);
+	bool synced = fd >= 0 && (pg_fsync(fd) == 0 || errno == EINVAL);
+
+	close_quietly(&fd);
+	return synced;
+}
+
+/* It takes its parent's mode and group: under the server's umask, nobody else could enter it. */
+static bool
+make_directory(const FileAccess *access, const char *name)
+{
+	struct stat parent;
+	int fd;
+	bool made;
+
+	if (fstat(access->directory, &parent) != 0)
+		return false;
+	if (mkdirat(access->directory, name, S_IRWXU) != 0)
+		return errno == EEXIST;
+
+	fd = openat(access->directory, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	made = fd >= 0 && (fchown(fd, -1, parent.st_gid) == 0 || errno == EPERM) &&
+		   fchmod(fd, (parent.st_mode & 07777) | S_IRWXU) == 0;
+	close_quietly(&fd);
+	return made && file_access_sync_directory(access);
+}
+
+static bool
+descend(FileAccess *access, const char *name, bool create)
+{
+	int child = openat(access->directory, name, PASS_THROUGH);
+	struct stat status;
+
+	if (child < 0 && errno == ENOENT && create && make_directory(access, name))
+		child = openat(access->directory, name, PASS_THROUGH);
+	if (child < 0 && errno == ENOTDIR &&
+		fstatat(access->directory, name, &status, AT_SYMLINK_NOFOLLOW) == 0)
+		errno = S_ISLNK(status.st_mode) ? ELOOP : ENOTDIR;
+	close_quietly(&access->directory);
+	access->directory = child;
+	return child >= 0;
+}
+
+static bool
+enter(FileAccess *access, const char *root, const char *below, bool create)
+{
+	char name[NAME_MAX + 2];
+
+	/* Files mostly come directory by directory. */
+	if (access->directory >= 0 && access->entered_root == root &&
+		strcmp(access->entered_below, below) == 0)
+		return true;
+
+	close_quietly(&access->directory);
+	if (access->entered_below != NULL)
+		pfree(access->entered_below);
+	access->entered_below = MemoryContextStrdup(access->context, below);
+	access->entered_root = root;
+	access->directory = open(root, PASS_THROUGH);
+	while (access->directory >= 0 && *below != '\0')
+	{
+		size_t len = strcspn(below, "/");
+
+		/* A name that is too long stays too long, and the system says so. */
+		strlcpy(name, below, Min(len + 1, sizeof(name)));
+		descend(access, name, create);
+		below += len + (below[len] == '/');
+	}
+	return access->directory >= 0;
+}
+
+const char *
+file_access_enter(FileAccess *access, const char *location, bool create)
+{
+	MemoryContext caller;
+	RootedPath path;
+	const char *refusal;
+	char *slash;
+
+	CHECK_FOR_INTERRUPTS();
+	caller = MemoryContextSwitchTo(access->context);
+	refusal = file_roots_locate(access->roots, location, &path);
+	MemoryContextSwitchTo(caller);
+	if (refusal != NULL)
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("may not touch \"%s\": %s", location, refusal));
+
+	if (access->path != NULL)
+		pfree(access->path);
+	access->path = path.below;
+	slash = strrchr(path.below, '/');
+	if (slash != NULL)
+		*slash = '\0';
+	if (!enter(access, path.root, slash != NULL ? path.below : "", create))
+		return NULL;
+	if (slash != NULL)
+		return slash + 1;
+	return *path.below != '\0' ? path.below : ".";
+}
+
+void
+file_access_fail(const char *verb, const char *location)
+{
+	if (errno == ELOOP)
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("could not %s \"%s\": its path has a symbolic link", verb, location),
+				errhint("Links below icemaint.file_roots are not followed."));
+	if (errno == EACCES)
+		ereport(ERROR, errcode_for_file_access(), errmsg("could not %s \"%s\": %m", verb, location),
+				errhint("The server's operating system user must be able to read the table's "
+						"files and write to its directories."));
+	ereport(ERROR, errcode_for_file_access(), errmsg("could not %s \"%s\": %m", verb, location));
+}

@@ -66,7 +66,8 @@ extern void partition_append_key(const Spec *spec, const Bytes *partition, Strin
 
 extern Bytes *partition_copy(const Spec *spec, const Bytes *partition);
 
-/* "day=2024-03-01/region=north", escaped; empty for a spec without fields. */
-extern char *partition_path(const Spec *spec, const Bytes *partition);
+/* A location for a new data file of this name, as the table's properties lay them out. */
+extern char *partition_file_location(const TableMetadata *metadata, const Spec *spec,
+									 const Bytes *partition, const char *name);
 
 #endif

@@ -22,6 +22,11 @@ typedef struct ValueBuffer
 /* Are its values integers: a boolean, int, long, decimal, date, time or timestamp? */
 extern bool type_is_integral(const FieldType *type);
 
+extern bool type_is_real(const FieldType *type);
+
+/* For a date or timestamp, how many of its units make a day; otherwise zero. */
+extern int64 type_ticks_per_day(const FieldType *type);
+
 /* Do its values have an order that bounds and partitions use? */
 extern bool type_is_ordered(const FieldType *type);
 
@@ -43,7 +48,13 @@ extern Bytes value_promote(const FieldType *type, Bytes value, ValueBuffer *buff
 /* Of two values of an ordered type, neither null. -0 is less than 0, and NaN is greatest. */
 extern int value_compare(const FieldType *type, Bytes a, Bytes b);
 
-/* NULL stays NULL. */
+/* For integral and real types: a number that is in the same order as the values. */
+extern int128 value_rank(const FieldType *type, Bytes value);
+
+/* The order of all other types. */
+extern int value_compare_bytes(Bytes a, Bytes b);
+
+/* With a terminator after it. Null stays null. */
 extern Bytes value_copy(Bytes value);
 
 /*
@@ -55,7 +66,16 @@ extern Bytes value_from_text(const FieldType *type, const char *text);
 /* A primitive field's initial default, or null if it has none. One that is unreadable is an error. */
 extern Bytes value_initial_default(const Field *field);
 
-/* As Iceberg spells it in a directory's name, before escaping. */
+/* As value_from_text reads it; "null" for null. */
 extern char *value_to_text(const FieldType *type, Bytes value);
+
+/* Takes apart a number of days since 1970. False if that is thousands of years away. */
+extern bool value_calendar_day(int64 days, int *year, int *month, int *day);
+
+static inline int128
+floor_divide(int128 number, int64 divisor)
+{
+	return number / divisor - (number % divisor < 0);
+}
 
 #endif

@@ -12,9 +12,9 @@
 
 #include "format/avro_file.h"
 #include "format/avro_writer.h"
+#include "format/varint.h"
 
 #define BLOCK_SIZE (128 * 1024)
-#define MAX_LONG_SIZE 10
 
 struct AvroWriter
 {
@@ -26,19 +26,12 @@ struct AvroWriter
 	StringInfoData compressed;
 	StringInfoData ready;
 	int64 taken;
-	double ratio; /* of the last block's sizes */
 };
 
 void
 avro_write_long(StringInfo out, int64 value)
 {
-	uint64 rest = (uint64) value << 1 ^ (uint64) (value >> 63);
-
-	if (out->maxlen - out->len <= MAX_LONG_SIZE)
-		enlargeStringInfo(out, MAX_LONG_SIZE);
-	for (; rest >= 0x80; rest >>= 7)
-		out->data[out->len++] = (char) (rest | 0x80);
-	out->data[out->len++] = (char) rest;
+	varint_append(out, zigzag_encode(value));
 }
 
 void
@@ -100,7 +93,7 @@ avro_writer_create(const char *schema, const json_t *header, Codec codec, int le
 	const char *key;
 	json_t *value;
 
-	*writer = (AvroWriter){.codec = codec, .level = level, .ratio = codec == CODEC_NONE};
+	*writer = (AvroWriter){.codec = codec, .level = level};
 	if (!pg_strong_random(writer->sync, AVRO_SYNC_SIZE))
 		ereport(ERROR, errcode(ERRCODE_INTERNAL_ERROR), errmsg("could not generate random bytes"));
 	initStringInfo(&writer->block);
@@ -138,7 +131,6 @@ end_block(AvroWriter *writer)
 	avro_write_long(&writer->ready, writer->records);
 	avro_write_bytes(&writer->ready, (Bytes){compressed->data, compressed->len});
 	appendBinaryStringInfo(&writer->ready, writer->sync, AVRO_SYNC_SIZE);
-	writer->ratio = (double) compressed->len / Max(writer->block.len, 1);
 	writer->records = 0;
 	resetStringInfo(&writer->block);
 }
@@ -152,10 +144,13 @@ avro_writer_record(AvroWriter *writer)
 	return &writer->block;
 }
 
-int64
-avro_writer_size(const AvroWriter *writer)
+bool
+avro_writer_has_reached(AvroWriter *writer, int64 size)
 {
-	return writer->taken + writer->ready.len + (int64) (writer->block.len * writer->ratio);
+	/* Only compressing the block tells, so blocks get shorter as the file nears that size. */
+	if (writer->taken + writer->ready.len + writer->block.len >= size)
+		end_block(writer);
+	return writer->taken + writer->ready.len >= size;
 }
 
 Bytes

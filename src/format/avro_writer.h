@@ -30,8 +30,8 @@ extern AvroWriter *avro_writer_create(const char *schema, const json_t *header, 
 /* Begins a record: append its encoding to the buffer that this returns. */
 extern StringInfo avro_writer_record(AvroWriter *writer);
 
-/* The file's size if it ended now; a close estimate, as the last block is not compressed yet. */
-extern int64 avro_writer_size(const AvroWriter *writer);
+/* Would the file have this many bytes if it ended now? */
+extern bool avro_writer_has_reached(AvroWriter *writer, int64 size);
 
 /* The bytes of the file that are complete and not yet taken. They last until the next call. */
 extern Bytes avro_writer_take(AvroWriter *writer);

@@ -162,21 +162,103 @@ data_file_is_deletion_vector(const DataFile *file)
 	return file->content == FILE_POSITION_DELETES && data_file_has_format(file, "puffin");
 }
 
+Bytes
+data_file_referenced_location(const DataFile *file)
+{
+	ColumnMetrics paths;
+
+	if (file->content != FILE_POSITION_DELETES)
+		return NULL_VALUE;
+	if (file->referenced_data_file.data != NULL)
+		return file->referenced_data_file;
+	paths = data_file_metrics(file, FIELD_ID_DELETE_FILE_PATH);
+	return paths.lower_bound.len > 0 && bytes_equal(paths.lower_bound, paths.upper_bound)
+			   ? paths.lower_bound
+			   : NULL_VALUE;
+}
+
+#define ENTRY_NUMBERS(entry)                                                                       \
+	{&(entry)->snapshot_id, &(entry)->sequence_number, &(entry)->file_sequence_number,             \
+	 &(entry)->file.record_count, &(entry)->file.size, &(entry)->file.sort_order_id,               \
+	 &(entry)->file.first_row_id, &(entry)->file.content_offset, &(entry)->file.content_size}
+
+#define ENTRY_STRINGS(entry)                                                                       \
+	{&(entry)->file.location, &(entry)->file.format, &(entry)->file.key_metadata,                  \
+	 &(entry)->file.split_offsets, &(entry)->file.equality_ids,                                    \
+	 &(entry)->file.referenced_data_file}
+
+/* With a terminator, so that what is unpacked can serve as a C string. */
+static void
+pack_bytes(StringInfo out, Bytes bytes)
+{
+	if (!avro_write_optional(out, bytes.data != NULL))
+		return;
+	avro_write_bytes(out, bytes);
+	appendStringInfoCharMacro(out, '\0');
+}
+
+static Bytes
+unpack_bytes(AvroCursor *cursor)
+{
+	Bytes bytes;
+
+	if (avro_read_long(cursor) == 0)
+		return NULL_VALUE;
+	bytes = avro_read_bytes(cursor);
+	cursor->at++;
+	return bytes;
+}
+
+void
+manifest_entry_pack(const ManifestEntry *entry, bool with_metrics, StringInfo out)
+{
+	const int64 *numbers[] = ENTRY_NUMBERS(entry);
+	const Bytes *strings[] = ENTRY_STRINGS(entry);
+
+	avro_write_long(out, entry->status);
+	avro_write_long(out, entry->file.content);
+	for (int i = 0; i < lengthof(numbers); i++)
+		avro_write_long(out, *numbers[i]);
+	for (int i = 0; i < lengthof(strings); i++)
+		pack_bytes(out, *strings[i]);
+	for (MetricMap map = 0; map < METRIC_MAPS; map++)
+		pack_bytes(out, with_metrics ? entry->file.metrics[map] : NULL_VALUE);
+	for (int i = 0; i < entry->file.spec->nfields; i++)
+		pack_bytes(out, entry->file.partition[i]);
+}
+
+void
+manifest_entry_unpack(Bytes packed, const Spec *spec, Bytes *partition, ManifestEntry *entry)
+{
+	AvroCursor cursor = avro_cursor(packed, SOURCE);
+	int64 *numbers[] = ENTRY_NUMBERS(entry);
+	Bytes *strings[] = ENTRY_STRINGS(entry);
+
+	entry->status = avro_read_long(&cursor);
+	entry->file.content = avro_read_long(&cursor);
+	for (int i = 0; i < lengthof(numbers); i++)
+		*numbers[i] = avro_read_long(&cursor);
+	for (int i = 0; i < lengthof(strings); i++)
+		*strings[i] = unpack_bytes(&cursor);
+	for (MetricMap map = 0; map < METRIC_MAPS; map++)
+		entry->file.metrics[map] = unpack_bytes(&cursor);
+	for (int i = 0; i < spec->nfields; i++)
+		partition[i] = unpack_bytes(&cursor);
+	entry->file.spec = spec;
+	entry->file.partition = partition;
+}
+
 ManifestEntry *
 manifest_entry_copy(const ManifestEntry *entry, bool with_metrics)
 {
+	const Spec *spec = entry->file.spec;
 	ManifestEntry *copy = palloc(sizeof(ManifestEntry));
-	DataFile *file = &copy->file;
+	StringInfoData packed;
 
-	*copy = *entry;
-	file->location = value_copy(file->location);
-	file->format = value_copy(file->format);
-	file->partition = partition_copy(file->spec, file->partition);
-	for (MetricMap map = 0; map < METRIC_MAPS; map++)
-		file->metrics[map] = with_metrics ? value_copy(file->metrics[map]) : NULL_VALUE;
-	file->key_metadata = value_copy(file->key_metadata);
-	file->split_offsets = with_metrics ? value_copy(file->split_offsets) : NULL_VALUE;
-	file->equality_ids = value_copy(file->equality_ids);
-	file->referenced_data_file = value_copy(file->referenced_data_file);
+	initStringInfo(&packed);
+	manifest_entry_pack(entry, with_metrics, &packed);
+	manifest_entry_unpack(value_copy((Bytes){packed.data, packed.len}), spec,
+						  palloc(sizeof(Bytes) * spec->nfields), copy);
+	pfree(packed.data);
 	return copy;
 }

@@ -85,7 +85,18 @@ extern bool data_file_has_format(const DataFile *file, const char *format);
 
 extern bool data_file_is_deletion_vector(const DataFile *file);
 
+/* The one data file that a position delete file or a vector is known to be about; or null. */
+extern Bytes data_file_referenced_location(const DataFile *file);
+
 /* A copy in the current memory context, whose strings are terminated. */
 extern ManifestEntry *manifest_entry_copy(const ManifestEntry *entry, bool with_metrics);
+
+/*
+ * An entry as one run of bytes, for this process alone. Unpacking points into those bytes, and
+ * fills "partition", which has room for the spec's fields.
+ */
+extern void manifest_entry_pack(const ManifestEntry *entry, bool with_metrics, StringInfo out);
+extern void manifest_entry_unpack(Bytes packed, const Spec *spec, Bytes *partition,
+								  ManifestEntry *entry);
 
 #endif

@@ -84,6 +84,12 @@ create_avro_writer(const TableMetadata *metadata, const char *schema, const json
 			errhint("It takes gzip, zstd, snappy or uncompressed."));
 }
 
+static void
+put_number(json_t *header, const char *key, int64 number)
+{
+	json_put_string(header, key, psprintf(INT64_FORMAT, number));
+}
+
 static bool
 has_sources(const Schema *schema, const Spec *spec)
 {
@@ -113,10 +119,10 @@ manifest_header(const TableMetadata *metadata, const Spec *spec, ManifestContent
 	json_t *header = json_new_object();
 
 	json_put_string(header, "schema", json_to_text(schema->json));
-	json_put_digits(header, "schema-id", schema->id);
+	put_number(header, "schema-id", schema->id);
 	json_put_string(header, "partition-spec", json_to_text(spec->fields_json));
-	json_put_digits(header, "partition-spec-id", spec->id);
-	json_put_digits(header, "format-version", metadata->format_version);
+	put_number(header, "partition-spec-id", spec->id);
+	put_number(header, "format-version", metadata->format_version);
 	if (metadata->format_version >= 2)
 		json_put_string(header, "content", content == MANIFEST_DATA ? "data" : "deletes");
 	return header;
@@ -440,13 +446,13 @@ list_header(int64 snapshot_id, ManifestListHeader place, int version)
 {
 	json_t *header = json_new_object();
 
-	json_put_digits(header, "snapshot-id", snapshot_id);
-	json_put_digits(header, "parent-snapshot-id", place.parent_id);
+	put_number(header, "snapshot-id", snapshot_id);
+	put_number(header, "parent-snapshot-id", place.parent_id);
 	if (version >= 2)
-		json_put_digits(header, "sequence-number", place.sequence_number);
+		put_number(header, "sequence-number", place.sequence_number);
 	if (version >= 3)
-		json_put_digits(header, "first-row-id", place.first_row_id);
-	json_put_digits(header, "format-version", version);
+		put_number(header, "first-row-id", place.first_row_id);
+	put_number(header, "format-version", version);
 	return header;
 }
 

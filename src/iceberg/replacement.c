@@ -1,0 +1,252 @@
+/*
+ * replacement.c
+ *	  Builds a "replace" snapshot and its summary.
+ */
+#include "postgres.h"
+
+#include "base/clock.h"
+#include "iceberg/manifest_reader.h"
+#include "iceberg/replacement.h"
+
+/* What engines keep in a storage table's summary to tell whether its materialized view is fresh. */
+static const char *const freshness_keys[] = {
+	"refresh-state",
+	"dependsOnTables",
+	"dependsOnTableFunctions",
+	"dependsOnNonDeterministicFunctions",
+	"trino-query-start-time",
+};
+
+/* A quantity that a summary gives as "added-...", "deleted-..." or "removed-...", and "total-...". */
+typedef struct Total
+{
+	const char *name;
+	const char *removal;
+} Total;
+
+static const Total totals[] = {
+	{"records", "deleted"},		 {"files-size", "removed"},		  {"data-files", "deleted"},
+	{"delete-files", "removed"}, {"position-deletes", "removed"}, {"equality-deletes", "removed"},
+};
+
+Head *
+head_load(Storage *storage, const TableMetadata *metadata)
+{
+	Head *head = palloc(sizeof(Head));
+
+	*head = (Head){storage, metadata, metadata_snapshot(metadata, metadata->current_snapshot_id)};
+	head->specs = spec_load_all(metadata);
+	if (head->snapshot != NULL)
+		head->manifests = manifest_read_list(storage, metadata, head->specs, head->snapshot);
+	return head;
+}
+
+Replacement *
+replacement_create(const Head *base)
+{
+	Replacement *replacement = palloc(sizeof(Replacement));
+	int64 id = 0;
+
+	while (id == 0 || metadata_snapshot(base->metadata, id) != NULL)
+	{
+		if (!pg_strong_random(&id, sizeof(id)))
+			ereport(ERROR, errcode(ERRCODE_INTERNAL_ERROR),
+					errmsg("could not generate a snapshot id"));
+		id &= PG_INT64_MAX;
+	}
+	*replacement = (Replacement){base, {.snapshot_id = id}, .changes = json_new_object()};
+	return replacement;
+}
+
+static void
+count(Replacement *replacement, const char *verb, const char *name, int64 amount)
+{
+	char key[NAMEDATALEN];
+
+	snprintf(key, sizeof(key), "%s-%s", verb, name);
+	json_add_int(replacement->changes, key, Max(amount, 0));
+}
+
+void
+replacement_count_file(Replacement *replacement, const DataFile *file, EntryStatus status)
+{
+	const char *verb = status == ENTRY_ADDED ? "added" : "removed";
+	bool is_vector = data_file_is_deletion_vector(file);
+
+	count(replacement, verb, "files-size", is_vector ? file->content_size : file->size);
+	if (file->content == FILE_DATA)
+	{
+		verb = status == ENTRY_ADDED ? "added" : "deleted";
+		count(replacement, verb, "data-files", 1);
+		count(replacement, verb, "records", file->record_count);
+		return;
+	}
+
+	count(replacement, verb, "delete-files", 1);
+	if (file->content == FILE_EQUALITY_DELETES)
+	{
+		count(replacement, verb, "equality-delete-files", 1);
+		count(replacement, verb, "equality-deletes", file->record_count);
+	}
+	else
+	{
+		count(replacement, verb, is_vector ? "dvs" : "position-delete-files", 1);
+		count(replacement, verb, "position-deletes", file->record_count);
+	}
+}
+
+/* The same file means other entries once it is given row ids. */
+static char *
+manifest_identity(const ManifestFile *manifest)
+{
+	return psprintf(INT64_FORMAT " " INT64_FORMAT " %s", manifest->sequence_number,
+					manifest->first_row_id, manifest->location);
+}
+
+/* Takes away one of "all" for each of "some". False if one of them is not there. */
+static bool
+subtract(const List *all, const List *some, List **rest)
+{
+	json_t *unmatched = json_new_object();
+	ListCell *cell;
+
+	foreach(cell, some)
+		json_add_int(unmatched, manifest_identity(lfirst(cell)), 1);
+	*rest = NIL;
+	foreach(cell, all)
+	{
+		const char *identity = manifest_identity(lfirst(cell));
+
+		if (json_integer_value(json_object_get(unmatched, identity)) > 0)
+			json_add_int(unmatched, identity, -1);
+		else
+			*rest = lappend(*rest, lfirst(cell));
+	}
+	return list_length(*rest) + list_length(some) == list_length(all);
+}
+
+bool
+replacement_fits(const Replacement *replacement, const Head *head)
+{
+	const Head *base = replacement->base;
+	int version = base->metadata->format_version;
+	List *rest;
+	ListCell *cell;
+
+	if (head->snapshot == NULL || head->metadata->format_version != version)
+		return false;
+	if (!replacement->only_after_appends)
+		return subtract(head->manifests, replacement->replaced, &rest);
+	if (!subtract(head->manifests, base->manifests, &rest))
+		return false;
+	foreach(cell, rest)
+	{
+		const ManifestFile *manifest = lfirst(cell);
+
+		if (manifest->content != MANIFEST_DATA ||
+			(version >= 2 && manifest->min_sequence_number <= base->snapshot->sequence_number))
+			return false;
+	}
+	return true;
+}
+
+/* A total that the parent's summary lacks, where its manifest list tells; or NOT_SET. */
+static int64
+listed_total(const Head *head, const char *name)
+{
+	bool records = strcmp(name, "records") == 0;
+	bool data = records || strcmp(name, "data-files") == 0;
+	int64 total = 0;
+	ListCell *cell;
+
+	if (!data && strcmp(name, "delete-files") != 0)
+		return NOT_SET;
+	foreach(cell, head->manifests)
+	{
+		const ManifestFile *manifest = lfirst(cell);
+		const int64 *counts = records ? manifest->rows : manifest->files;
+
+		if ((manifest->content == MANIFEST_DATA) == data)
+			total += counts[ENTRY_ADDED] + counts[ENTRY_EXISTING];
+	}
+	return total;
+}
+
+static int64
+change_of(const json_t *numbers, const char *verb, const char *name)
+{
+	return json_integer_value(json_object_get(numbers, psprintf("%s-%s", verb, name)));
+}
+
+static json_t *
+summarize(const Replacement *replacement, const Head *head, int kept)
+{
+	json_t *numbers = json_shallow_copy(replacement->changes);
+	json_t *summary = json_new_object();
+	const char *key;
+	json_t *number;
+
+	json_put_int(numbers, "manifests-created", list_length(replacement->added));
+	json_put_int(numbers, "manifests-kept", kept);
+	json_put_int(numbers, "manifests-replaced", list_length(replacement->replaced));
+	json_add_int(numbers, "changed-partition-count", 0);
+	for (int i = 0; i < lengthof(totals); i++)
+	{
+		const char *name = totals[i].name;
+		int64 before = snapshot_summary_int(head->snapshot, psprintf("total-%s", name));
+		int64 after;
+
+		if (before < 0)
+			before = listed_total(head, name);
+		after = before + change_of(numbers, "added", name) -
+				change_of(numbers, totals[i].removal, name);
+		if (before >= 0 && after >= 0)
+			json_put_int(numbers, psprintf("total-%s", name), after);
+	}
+
+	json_put_string(summary, "operation", "replace");
+	json_object_foreach(numbers, key, number)
+		json_put_string(summary, key, json_to_text(number));
+	json_put_string(summary, "engine-name", "icemaint");
+	for (int i = 0; i < lengthof(freshness_keys); i++)
+		json_put_string(summary, freshness_keys[i],
+						json_string_value(json_object_get(head->snapshot->summary, freshness_keys[i])));
+	return summary;
+}
+
+TableChange *
+replacement_change(const Replacement *replacement, const Head *head, const char **manifest_list)
+{
+	const TableMetadata *metadata = head->metadata;
+	int version = metadata->format_version;
+	ManifestListHeader header = {
+		.parent_id = head->snapshot->id,
+		.sequence_number = version >= 2 ? metadata->last_sequence_number + 1 : 0,
+		.first_row_id = json_get_int(metadata->json, "next-row-id", 0, metadata->file),
+	};
+	TableChange *change = change_create(metadata);
+	json_t *snapshot = json_new_object();
+	int64 added_rows;
+	List *kept;
+
+	(void) subtract(head->manifests, replacement->replaced, &kept);
+	*manifest_list = manifest_list_write(&replacement->output, metadata, header,
+										 list_concat_copy(replacement->added, kept), &added_rows);
+
+	if (version >= 2)
+		json_put_int(snapshot, "sequence-number", header.sequence_number);
+	json_put_int(snapshot, "snapshot-id", replacement->output.snapshot_id);
+	json_put_int(snapshot, "parent-snapshot-id", header.parent_id);
+	json_put_int(snapshot, "timestamp-ms",
+				 Max(clock_now_ms(), Max(metadata->last_updated_ms, head->snapshot->timestamp_ms)));
+	json_put(snapshot, "summary", summarize(replacement, head, list_length(kept)));
+	json_put_string(snapshot, "manifest-list", *manifest_list);
+	json_put_int(snapshot, "schema-id", schema_current(metadata)->id);
+	if (version >= 3)
+	{
+		json_put_int(snapshot, "first-row-id", header.first_row_id);
+		json_put_int(snapshot, "added-rows", added_rows);
+	}
+	change->added_snapshot = snapshot;
+	return change;
+}

@@ -1,0 +1,51 @@
+/*
+ * replacement.h
+ *	  A "replace" snapshot in the making: new manifests that stand in for old ones.
+ *
+ * It is prepared on one snapshot, and can be committed on a later one that it still fits. It
+ * belongs to the memory context in which it was made.
+ */
+#ifndef ICEMAINT_REPLACEMENT_H
+#define ICEMAINT_REPLACEMENT_H
+
+#include "iceberg/change.h"
+#include "iceberg/manifest_writer.h"
+
+/* A table's current snapshot, with what it takes to read its manifests. */
+typedef struct Head
+{
+	Storage *storage;
+	const TableMetadata *metadata;
+	const Snapshot *snapshot; /* NULL if the table has none */
+	List *specs;
+	List *manifests; /* of ManifestFile, as manifest_read_list gives them */
+} Head;
+
+typedef struct Replacement
+{
+	const Head *base;
+	ManifestOutput output;
+	List *replaced; /* of the base's manifests */
+	List *added;
+	json_t *changes; /* the summary's numbers, such as "added-records" */
+
+	/* Set if it rests on all of the base, so that only appends may come in between. */
+	bool only_after_appends;
+} Replacement;
+
+extern Head *head_load(Storage *storage, const TableMetadata *metadata);
+
+/* Chooses the snapshot's id. The caller fills in the rest of "output". */
+extern Replacement *replacement_create(const Head *base);
+
+/* Enters an added or deleted file in the summary. */
+extern void replacement_count_file(Replacement *replacement, const DataFile *file,
+								   EntryStatus status);
+
+extern bool replacement_fits(const Replacement *replacement, const Head *head);
+
+/* Writes a manifest list, and returns its location too. The replacement must fit. */
+extern TableChange *replacement_change(const Replacement *replacement, const Head *head,
+									   const char **manifest_list);
+
+#endif

@@ -45,8 +45,8 @@ count_in(ColumnMetrics *column, MetricMap map)
 static Bytes *
 bound_in(ColumnMetrics *column, MetricMap map)
 {
-	Bytes *const bounds[METRIC_MAPS] = {[METRIC_LOWER_BOUNDS] = &column->lower_bound,
-										[METRIC_UPPER_BOUNDS] = &column->upper_bound};
+	Bytes *const bounds[METRIC_MAPS] = {
+		[METRIC_LOWER_BOUNDS] = &column->lower_bound, [METRIC_UPPER_BOUNDS] = &column->upper_bound};
 
 	return bounds[map];
 }
@@ -178,14 +178,19 @@ data_file_referenced_location(const DataFile *file)
 }
 
 #define ENTRY_NUMBERS(entry)                                                                       \
-	{&(entry)->snapshot_id, &(entry)->sequence_number, &(entry)->file_sequence_number,             \
-	 &(entry)->file.record_count, &(entry)->file.size, &(entry)->file.sort_order_id,               \
-	 &(entry)->file.first_row_id, &(entry)->file.content_offset, &(entry)->file.content_size}
+	{                                                                                              \
+		&(entry)->snapshot_id, &(entry)->sequence_number, &(entry)->file_sequence_number,          \
+			&(entry)->file.record_count, &(entry)->file.size, &(entry)->file.sort_order_id,        \
+			&(entry)->file.first_row_id, &(entry)->file.content_offset,                            \
+			&(entry)->file.content_size                                                            \
+	}
 
 #define ENTRY_STRINGS(entry)                                                                       \
-	{&(entry)->file.location, &(entry)->file.format, &(entry)->file.key_metadata,                  \
-	 &(entry)->file.split_offsets, &(entry)->file.equality_ids,                                    \
-	 &(entry)->file.referenced_data_file}
+	{                                                                                              \
+		&(entry)->file.location, &(entry)->file.format, &(entry)->file.key_metadata,               \
+			&(entry)->file.split_offsets, &(entry)->file.equality_ids,                             \
+			&(entry)->file.referenced_data_file                                                    \
+	}
 
 /* With a terminator, so that what is unpacked can serve as a C string. */
 static void

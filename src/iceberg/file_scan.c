@@ -142,7 +142,8 @@ hold_delete(const FileScan *scan, const ManifestEntry *entry, EntryPlace place)
 	}
 	foreach(cell, scan->key_columns)
 		if (list_member_int(ids, ((const Field *) lfirst(cell))->id))
-			held->ranges[held->nranges++] = key_range(scan, &entry->file, foreach_current_index(cell));
+			held->ranges[held->nranges++] =
+				key_range(scan, &entry->file, foreach_current_index(cell));
 	list_free(ids);
 	return held;
 }
@@ -185,7 +186,8 @@ begin_key(FileScan *scan, const DataFile *file, Bytes path)
 	resetStringInfo(&scan->key);
 	appendBinaryStringInfo(&scan->key, (const char *) &file->spec->id, sizeof(int));
 	partition_append_key(file->spec, file->partition, &scan->key);
-	return (Reference){XXH3_64bits(path.data, path.len), XXH3_64bits(scan->key.data, scan->key.len)};
+	return (Reference){XXH3_64bits(path.data, path.len),
+					   XXH3_64bits(scan->key.data, scan->key.len)};
 }
 
 static void

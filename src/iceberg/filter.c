@@ -97,7 +97,8 @@ range_may_match(const FieldType *type, Bytes lower, Bytes upper, FilterKind kind
 	}
 }
 
-/* Turns < and > into <= and >=, which a transform keeps true, with the nearest value that it can. */
+/* Turns < and > into <= and >=, which a transform keeps true, with the nearest value that it can.
+ */
 static Bytes
 close_comparison(const FieldType *type, FilterKind *kind, Bytes value, ValueBuffer *buffer)
 {

@@ -183,8 +183,8 @@ take_present(Parser *parser)
 static char *
 take_typed(Parser *parser)
 {
-	static const char *const types[] = {"date",			 "time",		  "timestamp", "timestamptz",
-										"timestamp_ntz", "timestamp_ltz", "uuid",	   "x"};
+	static const char *const types[] = {
+		"date", "time", "timestamp", "timestamptz", "timestamp_ntz", "timestamp_ltz", "uuid", "x"};
 	Parser ahead = *parser;
 
 	for (int i = 0; i < lengthof(types); i++)

@@ -140,10 +140,11 @@ check_known_fields(const Reader *reader, const AvroType *record)
 		if (field->id == FIELD_ID_DATA_FILE)
 			check_known_fields(reader, avro_schema_unwrap(field->type));
 		else if (!is_known_field(field->id))
-			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-					errmsg("manifest \"%s\" has the unknown field \"%s\", which a rewrite would lose",
-						   reader->manifest->location, field->name),
-					errhint("Rewrite this table with the program that wrote it."));
+			ereport(
+				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("manifest \"%s\" has the unknown field \"%s\", which a rewrite would lose",
+					   reader->manifest->location, field->name),
+				errhint("Rewrite this table with the program that wrote it."));
 	}
 }
 
@@ -219,9 +220,9 @@ convert_value(const FieldType *type, AvroKind kind, AvroValue stored, ValueBuffe
 		case AVRO_FIXED:
 			if (type->kind == TYPE_UUID && value.len != type->length)
 				return value_from_text(type, value_copy(value).data);
-			fits = type->kind == TYPE_FIXED
-					   ? value.len == type->length
-					   : type->kind == TYPE_DECIMAL || (!type_is_integral(type) && !type_is_real(type));
+			fits = type->kind == TYPE_FIXED ? value.len == type->length
+											: type->kind == TYPE_DECIMAL ||
+												  (!type_is_integral(type) && !type_is_real(type));
 			break;
 		default:
 			return NULL_VALUE;
@@ -249,12 +250,13 @@ read_partition(Reader *reader, AvroValue encoded)
 		if (!stored.present)
 			continue;
 		field = &reader->spec->fields[place];
-		value = convert_value(&field->type, avro_schema_unwrap(record->fields[i].type)->kind, stored,
-							  &reader->buffers[2 * place]);
+		value = convert_value(&field->type, avro_schema_unwrap(record->fields[i].type)->kind,
+							  stored, &reader->buffers[2 * place]);
 		if (field->type.kind == TYPE_DECIMAL && value.len > field->type.length)
 			value = NULL_VALUE;
 		if (value.data == NULL && field->transform != TRANSFORM_VOID)
-			refuse(reader, "has a value of another type in the partition field \"%s\"", field->name);
+			refuse(reader, "has a value of another type in the partition field \"%s\"",
+				   field->name);
 		reader->partition[place] = value;
 	}
 }

@@ -185,7 +185,8 @@ manifest_schema(int format_version, const Spec *spec)
 char *
 manifest_list_schema(int format_version)
 {
-	void (*count)(json_t *, int, const char *, json_t *) = format_version == 1 ? optional : required;
+	void (*count)(json_t *, int, const char *, json_t *) =
+		format_version == 1 ? optional : required;
 	json_t *manifest = record("manifest_file");
 	json_t *summary = record("r508");
 

@@ -461,7 +461,8 @@ manifest_list_write(const ManifestOutput *output, const TableMetadata *metadata,
 					ManifestListHeader header, const List *manifests, int64 *added_rows)
 {
 	int version = metadata->format_version;
-	char *name = psprintf("snap-" INT64_FORMAT "-1-%s.avro", output->snapshot_id, text_random_uuid());
+	char *name =
+		psprintf("snap-" INT64_FORMAT "-1-%s.avro", output->snapshot_id, text_random_uuid());
 	char *location = path_join(metadata_metadata_directory(metadata), name);
 	AvroWriter *avro = create_avro_writer(metadata, manifest_list_schema(version),
 										  list_header(output->snapshot_id, header, version));
@@ -475,7 +476,8 @@ manifest_list_write(const ManifestOutput *output, const TableMetadata *metadata,
 		if (manifest.sequence_number == NOT_SET)
 		{
 			manifest.sequence_number = header.sequence_number;
-			manifest.min_sequence_number = Min(manifest.min_sequence_number, header.sequence_number);
+			manifest.min_sequence_number =
+				Min(manifest.min_sequence_number, header.sequence_number);
 		}
 		if (version >= 3 && manifest.content == MANIFEST_DATA && manifest.first_row_id == NOT_SET)
 		{

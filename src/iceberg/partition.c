@@ -265,9 +265,14 @@ partition_identity_value(const Spec *spec, const Bytes *partition, int source_id
 	return false;
 }
 
-static void
-append_value_key(const FieldType *type, Bytes value, StringInfo key)
+void
+partition_append_field_key(const SpecField *field, Bytes value, StringInfo key)
 {
+	const FieldType *type = &field->type;
+
+	appendStringInfoChar(key, (char) (value.data != NULL));
+	if (value.data == NULL)
+		return;
 	if (type_is_integral(type) || type_is_real(type))
 	{
 		int bits = type->kind == TYPE_DECIMAL ? 128 : 64;
@@ -292,21 +297,7 @@ void
 partition_append_key(const Spec *spec, const Bytes *partition, StringInfo key)
 {
 	for (int i = 0; i < spec->nfields; i++)
-	{
-		appendStringInfoChar(key, (char) (partition[i].data != NULL));
-		if (partition[i].data != NULL)
-			append_value_key(&spec->fields[i].type, partition[i], key);
-	}
-}
-
-Bytes *
-partition_copy(const Spec *spec, const Bytes *partition)
-{
-	Bytes *copy = palloc(sizeof(Bytes) * spec->nfields);
-
-	for (int i = 0; i < spec->nfields; i++)
-		copy[i] = value_copy(partition[i]);
-	return copy;
+		partition_append_field_key(&spec->fields[i], partition[i], key);
 }
 
 static char *
@@ -392,12 +383,14 @@ partition_file_location(const TableMetadata *metadata, const Spec *spec, const B
 	if (!property_bool(metadata->properties, "write.object-storage.enabled", false))
 		return path_join(directory, below_partition(spec, partition, name));
 
-	partitioned = property_bool(metadata->properties, "write.object-storage.partitioned-paths", true);
+	partitioned =
+		property_bool(metadata->properties, "write.object-storage.partitioned-paths", true);
 	if (partitioned)
 		name = below_partition(spec, partition, name);
 	if (!text_has_prefix(directory, metadata->location))
 		return psprintf("%s/%s/%s/%s/%s", directory, entropy_directories(name),
 						path_file_name(path_directory(metadata->location)),
 						path_file_name(metadata->location), name);
-	return psprintf("%s/%s%c%s", directory, entropy_directories(name), partitioned ? '/' : '-', name);
+	return psprintf("%s/%s%c%s", directory, entropy_directories(name), partitioned ? '/' : '-',
+					name);
 }

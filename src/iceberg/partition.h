@@ -63,8 +63,7 @@ extern bool partition_identity_value(const Spec *spec, const Bytes *partition, i
 
 /* Appends bytes that are equal for equal partitions, and that memcmp puts in their order. */
 extern void partition_append_key(const Spec *spec, const Bytes *partition, StringInfo key);
-
-extern Bytes *partition_copy(const Spec *spec, const Bytes *partition);
+extern void partition_append_field_key(const SpecField *field, Bytes value, StringInfo key);
 
 /* A location for a new data file of this name, as the table's properties lay them out. */
 extern char *partition_file_location(const TableMetadata *metadata, const Spec *spec,

@@ -8,16 +8,14 @@
 #include "iceberg/manifest_reader.h"
 #include "iceberg/replacement.h"
 
-/* What engines keep in a storage table's summary to tell whether its materialized view is fresh. */
 static const char *const freshness_keys[] = {
-	"refresh-state",
-	"dependsOnTables",
-	"dependsOnTableFunctions",
-	"dependsOnNonDeterministicFunctions",
+	"refresh-state",		   "dependsOnTables",
+	"dependsOnTableFunctions", "dependsOnNonDeterministicFunctions",
 	"trino-query-start-time",
 };
 
-/* A quantity that a summary gives as "added-...", "deleted-..." or "removed-...", and "total-...". */
+/* A quantity that a summary gives as "added-...", "deleted-..." or "removed-...", and "total-...".
+ */
 typedef struct Total
 {
 	const char *name;
@@ -28,6 +26,15 @@ static const Total totals[] = {
 	{"records", "deleted"},		 {"files-size", "removed"},		  {"data-files", "deleted"},
 	{"delete-files", "removed"}, {"position-deletes", "removed"}, {"equality-deletes", "removed"},
 };
+
+bool
+snapshot_is_freshness_key(const char *key)
+{
+	for (int i = 0; i < lengthof(freshness_keys); i++)
+		if (strcmp(key, freshness_keys[i]) == 0)
+			return true;
+	return false;
+}
 
 Head *
 head_load(Storage *storage, const TableMetadata *metadata)
@@ -184,7 +191,7 @@ summarize(const Replacement *replacement, const Head *head, int kept)
 	json_t *numbers = json_shallow_copy(replacement->changes);
 	json_t *summary = json_new_object();
 	const char *key;
-	json_t *number;
+	json_t *value;
 
 	json_put_int(numbers, "manifests-created", list_length(replacement->added));
 	json_put_int(numbers, "manifests-kept", kept);
@@ -205,12 +212,12 @@ summarize(const Replacement *replacement, const Head *head, int kept)
 	}
 
 	json_put_string(summary, "operation", "replace");
-	json_object_foreach(numbers, key, number)
-		json_put_string(summary, key, json_to_text(number));
+	json_object_foreach(numbers, key, value)
+		json_put_string(summary, key, json_to_text(value));
 	json_put_string(summary, "engine-name", "icemaint");
-	for (int i = 0; i < lengthof(freshness_keys); i++)
-		json_put_string(summary, freshness_keys[i],
-						json_string_value(json_object_get(head->snapshot->summary, freshness_keys[i])));
+	json_object_foreach(head->snapshot->summary, key, value)
+		if (snapshot_is_freshness_key(key))
+			json_put(summary, key, value);
 	return summary;
 }
 

@@ -33,6 +33,9 @@ typedef struct Replacement
 	bool only_after_appends;
 } Replacement;
 
+/* Is it a summary key by which engines tell whether a materialized view is fresh? */
+extern bool snapshot_is_freshness_key(const char *key);
+
 extern Head *head_load(Storage *storage, const TableMetadata *metadata);
 
 /* Chooses the snapshot's id. The caller fills in the rest of "output". */

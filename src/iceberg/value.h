@@ -63,7 +63,8 @@ extern Bytes value_copy(Bytes value);
  */
 extern Bytes value_from_text(const FieldType *type, const char *text);
 
-/* A primitive field's initial default, or null if it has none. One that is unreadable is an error. */
+/* A primitive field's initial default, or null if it has none. One that is unreadable is an error.
+ */
 extern Bytes value_initial_default(const Field *field);
 
 /* As value_from_text reads it; "null" for null. */

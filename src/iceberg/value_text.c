@@ -35,7 +35,7 @@ take_number(const char **at, int least, int most, int limit, int *number)
 {
 	int digits = 0;
 
-	for (*number = 0; digits < most && isdigit((uint8) **at); digits++)
+	for (*number = 0; digits < most && isdigit((uint8) * *at); digits++)
 		*number = *number * 10 + (*(*at)++ - '0');
 	return digits >= least && *number <= limit;
 }
@@ -73,7 +73,7 @@ take_time(const char **at, int64 *nanos)
 		return false;
 	*nanos = (hour * SECS_PER_HOUR + minute * SECS_PER_MINUTE + second) * NANOS_PER_SECOND;
 	if (take(at, '.'))
-		for (int64 unit = NANOS_PER_SECOND / 10; unit > 0 && isdigit((uint8) **at); unit /= 10)
+		for (int64 unit = NANOS_PER_SECOND / 10; unit > 0 && isdigit((uint8) * *at); unit /= 10)
 			*nanos += unit * (*(*at)++ - '0');
 	return true;
 }

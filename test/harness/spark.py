@@ -5,20 +5,18 @@ their own if ICEMAINT_SPARK holds the address that it prints.
 """
 
 import importlib.util
-import os
 import signal
-import socket
-import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 from urllib.parse import urlsplit
 
 from pyiceberg.table import Table
 
-from harness import TOOLS, eventually, free_port
-from harness.installation import scratch_directory
+from harness import TOOLS
 from harness.lake import Lake
+from harness.server import Server
 
 ICEBERG_JARS = TOOLS / "jars" / "iceberg-spark"
 EXTENSIONS = "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions"
@@ -35,6 +33,8 @@ SETTINGS = {
     "spark.driver.extraClassPath": f"{ICEBERG_JARS}/*",
     "spark.driver.extraJavaOptions": QUICK_JVM,
     "spark.connect.grpc.binding.address": "127.0.0.1",
+    # Two minutes by default. This way every slow call has to re-attach.
+    "spark.connect.execute.reattachable.senderMaxStreamDuration": "2s",
     "spark.ui.enabled": "false",
     "spark.ui.showConsoleProgress": "false",
     "spark.sql.extensions": EXTENSIONS,
@@ -57,66 +57,37 @@ def spark_home() -> Path:
     return Path(spec.origin).parent
 
 
-class SparkServer:
-    """Listens on loopback only. A setting of None is left out."""
+class SparkServer(Server):
+    """A setting of None is left out."""
 
     def __init__(self, settings: dict[str, str | None] | None = None) -> None:
-        self.directory = scratch_directory("spark")
-        self.log = self.directory / "server.log"
-        self.port = free_port()
+        super().__init__("spark")
         self.remote = f"sc://127.0.0.1:{self.port}"
-        self.settings: dict[str, str | None] = {
+        self.environment = {
+            "SPARK_HOME": str(spark_home()),
+            "SPARK_CONF_DIR": str(self.directory),
+            "SPARK_LOCAL_IP": "127.0.0.1",
+        }
+        chosen = {
             **SETTINGS,
             "spark.connect.grpc.binding.port": str(self.port),
             "spark.local.dir": str(self.directory),
             **(settings or {}),
         }
-
-    def __enter__(self) -> Self:
-        self.launch()
-        try:
-            eventually(self.listening, "Spark to start", timeout=280)
-        except BaseException:
-            self.__exit__()
-            raise
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.process.kill()
-        self.process.wait()
-
-    def launch(self) -> None:
         (self.directory / "spark-defaults.conf").write_text(
-            "".join(f"{key} {value}\n" for key, value in self.settings.items() if value is not None)
+            "".join(f"{key} {value}\n" for key, value in chosen.items() if value is not None)
         )
         (self.directory / "log4j2.properties").write_text(
             "rootLogger.level = warn\nrootLogger.appenderRef.out.ref = out\n"
             "appender.out.type = Console\nappender.out.name = out\n"
         )
-        with self.log.open("w") as log:
-            self.process = subprocess.Popen(
-                [
-                    spark_home() / "bin" / "spark-submit",
-                    *("--class", "org.apache.spark.sql.connect.service.SparkConnectServer"),
-                    "spark-internal",
-                ],
-                cwd=self.directory,
-                env=os.environ
-                | {
-                    "SPARK_HOME": str(spark_home()),
-                    "SPARK_CONF_DIR": str(self.directory),
-                    "SPARK_LOCAL_IP": "127.0.0.1",
-                },
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                umask=0,
-            )
 
-    def listening(self) -> bool:
-        assert self.process.poll() is None, self.log.read_text()[-3000:]
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+    def command(self) -> Sequence[object]:
+        return [
+            spark_home() / "bin" / "spark-submit",
+            *("--class", "org.apache.spark.sql.connect.service.SparkConnectServer"),
+            "spark-internal",
+        ]
 
 
 def catalog_options(lake: Lake) -> dict[str, str]:

@@ -1,0 +1,324 @@
+/*
+ * hive.c
+ *	  The catalog in a Hive Metastore.
+ *
+ * A table's entry has the parameter metadata_location. The metastore replaces whole entries, so a
+ * commit reads, compares and writes the entry under the table's lock.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "base/clock.h"
+#include "base/db.h"
+#include "base/properties.h"
+#include "base/text.h"
+#include "catalog/catalog_driver.h"
+#include "catalog/hive_entry.h"
+#include "catalog/hive_lock.h"
+
+#define POINTER "metadata_location"
+#define LIST_BATCH 100
+#define DEFAULT_LOCK_TIMEOUT_MS (180 * MS_PER_SECOND)
+#define ALTER_INVALID_OPERATION 1
+
+/* What the oldest schemas of the metastore's database have room for. */
+#define MAX_PARAMETER_LENGTH 4000
+
+typedef struct HiveCatalog
+{
+	HiveClient *client;
+	bool lock_enabled; /* unless a table says otherwise */
+	int64 lock_timeout_ms;
+} HiveCatalog;
+
+typedef struct HiveCommit
+{
+	Commit *commit;
+	HiveLock lock;
+	bool locked;
+	bool sent; /* from then on, an error leaves the outcome unknown */
+	CommitOutcome outcome;
+} HiveCommit;
+
+static HiveClient *
+client_of(const Catalog *catalog)
+{
+	return ((HiveCatalog *) catalog->state)->client;
+}
+
+static bool
+has_parameter(const HiveEntry *entry, const char *key, const char *value)
+{
+	const char *found = hive_entry_parameter(entry, key);
+
+	return found != NULL && pg_strcasecmp(found, value) == 0;
+}
+
+static ObjectName
+name_of(const char *database, const char *name)
+{
+	return (ObjectName){list_make1(pstrdup(database)), pstrdup(name)};
+}
+
+static bool
+is_trino_materialized_view(const HiveEntry *entry)
+{
+	return strcmp(entry->type, "VIRTUAL_VIEW") == 0 &&
+		   has_parameter(entry, "presto_view", "true") &&
+		   has_parameter(entry, "comment", "Presto Materialized View");
+}
+
+/* A hidden storage table has no entry: the view's own points at its metadata. */
+static void
+find_storage_table(CatalogObject *object, const HiveEntry *entry)
+{
+	const char *database = hive_entry_parameter(entry, "storage_schema");
+	const char *table = hive_entry_parameter(entry, "storage_table");
+
+	if (object->metadata_file == NULL && table == NULL)
+	{
+		object->unresolved = "its entry in the metastore names no storage table";
+		return;
+	}
+	object->storage_table = palloc(sizeof(ObjectName));
+	*object->storage_table = object->metadata_file != NULL
+								 ? object->name
+								 : name_of(database != NULL ? database : entry->database, table);
+}
+
+/* NULL unless the entry is Iceberg's. */
+static CatalogObject *
+object_of(const HiveEntry *entry)
+{
+	CatalogObject object = {.metadata_file = hive_entry_parameter(entry, POINTER)};
+
+	if (is_trino_materialized_view(entry))
+		object.kind = OBJECT_KIND_MATERIALIZED_VIEW;
+	else if (object.metadata_file != NULL && has_parameter(entry, "table_type", "iceberg"))
+		object.kind = OBJECT_KIND_TABLE;
+	else if (object.metadata_file != NULL && has_parameter(entry, "table_type", "iceberg-view"))
+		object.kind = OBJECT_KIND_VIEW;
+	else
+		return NULL;
+
+	object.name = name_of(entry->database, entry->name);
+	if (object.kind == OBJECT_KIND_MATERIALIZED_VIEW)
+		find_storage_table(&object, entry);
+	return memcpy(palloc(sizeof(object)), &object, sizeof(object));
+}
+
+static List *
+list_database(HiveClient *client, const char *database)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	MemoryContext batch = AllocSetContextCreate(caller, "hive listing", ALLOCSET_DEFAULT_SIZES);
+	List *names = hive_entry_names(client, database);
+	List *objects = NIL;
+
+	for (int first = 0; first < list_length(names); first += LIST_BATCH)
+	{
+		List *entries;
+		ListCell *cell;
+
+		MemoryContextSwitchTo(batch);
+		entries = hive_entry_get_many(client, database,
+									  list_truncate(list_copy_tail(names, first), LIST_BATCH));
+		MemoryContextSwitchTo(caller);
+		foreach(cell, entries)
+		{
+			CatalogObject *object = object_of(lfirst(cell));
+
+			if (object != NULL)
+				objects = lappend(objects, object);
+		}
+		MemoryContextReset(batch);
+	}
+	MemoryContextDelete(batch);
+	return objects;
+}
+
+static List *
+hive_list(Catalog *catalog, List *levels, bool recursive)
+{
+	List *databases = hive_database_names(client_of(catalog));
+	List *objects = NIL;
+	ListCell *cell;
+
+	foreach(cell, databases)
+	{
+		if (list_length(levels) == 1 && pg_strcasecmp(linitial(levels), lfirst(cell)) == 0)
+			return list_database(client_of(catalog), lfirst(cell));
+		if (levels == NIL && recursive)
+			objects = list_concat(objects, list_database(client_of(catalog), lfirst(cell)));
+	}
+	if (levels != NIL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_SCHEMA),
+				errmsg("namespace \"%s\" does not exist in catalog \"%s\"", text_join(levels, "."),
+					   catalog->config.name),
+				errhint("A namespace is a database of the metastore."));
+	return objects;
+}
+
+static CatalogObject *
+hive_find(Catalog *catalog, ObjectName name)
+{
+	const HiveEntry *entry = NULL;
+
+	if (list_length(name.levels) == 1)
+		entry = hive_entry_get(client_of(catalog), linitial(name.levels), name.name);
+	return entry != NULL ? object_of(entry) : NULL;
+}
+
+static bool
+hive_load(Table *table)
+{
+	CatalogObject *object = hive_find(table->catalog, table->name);
+
+	if (object == NULL || object->metadata_file == NULL)
+		return false;
+
+	/* Here rather than in the commit, for a task that resumes may have nothing left to commit. */
+	hive_release_abandoned_locks(client_of(table->catalog), linitial(object->name.levels),
+								 object->name.name);
+	table->metadata_file = object->metadata_file;
+	table->state = object;
+	return true;
+}
+
+/* Iceberg's Java writer copies some facts into the entry. Those that are there are kept true. */
+static void
+update_copy(HiveEntry *entry, const char *key, const char *value)
+{
+	if (value != NULL && hive_entry_parameter(entry, key) != NULL)
+		hive_entry_set_parameter(entry, key, strlen(value) <= MAX_PARAMETER_LENGTH ? value : NULL);
+}
+
+static void
+update_copies(HiveEntry *entry, const TableChange *change)
+{
+	const json_t *added = change->added_snapshot;
+	const json_t *summary = json_object_get(added, "summary");
+	int removed = (int) json_array_size(change->removed_snapshots);
+
+	update_copy(entry, "snapshot-count",
+				psprintf("%d", change->base->nsnapshots - removed + (added != NULL)));
+	update_copy(entry, "current-snapshot-id", property_string(added, "snapshot-id"));
+	update_copy(entry, "current-snapshot-timestamp-ms", property_string(added, "timestamp-ms"));
+	update_copy(entry, "current-snapshot-summary", summary != NULL ? json_to_text(summary) : NULL);
+	update_copy(entry, "numFiles", property_string(summary, "total-data-files"));
+	update_copy(entry, "numRows", property_string(summary, "total-records"));
+	update_copy(entry, "totalSize", property_string(summary, "total-files-size"));
+}
+
+static CommitOutcome
+outcome_of_alter(HiveCommit *attempt, const HiveCall *alter)
+{
+	attempt->commit->detail = alter->message;
+	if (alter->status == HIVE_RETURNED)
+		return COMMIT_DONE;
+	if (alter->status == HIVE_THREW && strstr(alter->message, "The table has been modified"))
+		return COMMIT_CONFLICT;
+	if (alter->status == HIVE_NOT_SENT || alter->exception == ALTER_INVALID_OPERATION)
+	{
+		attempt->sent = false;
+		hive_report(alter);
+	}
+	return COMMIT_UNKNOWN;
+}
+
+static void
+swap_pointer(void *arg)
+{
+	HiveCommit *attempt = arg;
+	Commit *commit = attempt->commit;
+	const HiveLock *lock = &attempt->lock;
+	const char *base = commit->table->metadata_file;
+	HiveEntry *entry = hive_entry_get(lock->client, lock->database, lock->table);
+	const char *current = entry != NULL ? hive_entry_parameter(entry, POINTER) : NULL;
+
+	if (current == NULL || strcmp(current, base) != 0)
+		commit->detail = psprintf("the metastore no longer points at %s", base);
+	else if (attempt->locked && !hive_lock_heartbeat(lock))
+		commit->detail = "the metastore took its lock away";
+	else
+	{
+		hive_entry_set_parameter(entry, POINTER, commit->new_file);
+		hive_entry_set_parameter(entry, "previous_" POINTER, base);
+		update_copies(entry, commit->change);
+		attempt->sent = true;
+		attempt->outcome =
+			outcome_of_alter(attempt, hive_entry_alter(lock->client, entry, POINTER, base));
+	}
+}
+
+static void
+attempt_commit(void *arg)
+{
+	HiveCommit *attempt = arg;
+	const Table *table = attempt->commit->table;
+	const HiveCatalog *hive = table->catalog->state;
+
+	attempt->locked =
+		property_bool(table->metadata->properties, "engine.hive.lock-enabled", hive->lock_enabled);
+	if (attempt->locked)
+		hive_with_lock(&attempt->lock, swap_pointer, attempt);
+	else
+		swap_pointer(attempt);
+}
+
+static CommitOutcome
+hive_commit(Commit *commit)
+{
+	const HiveCatalog *hive = commit->table->catalog->state;
+	ObjectName name = ((const CatalogObject *) commit->table->state)->name;
+	HiveCommit attempt = {
+		.commit = commit,
+		.lock = {hive->client, linitial(name.levels), name.name, hive->lock_timeout_ms},
+		.outcome = COMMIT_CONFLICT};
+	ErrorData *error = db_try(attempt_commit, &attempt);
+
+	if (error != NULL)
+	{
+		if (!attempt.sent)
+			error->sqlerrcode = ERRCODE_COMMIT_REFUSED;
+		ReThrowError(error);
+	}
+	return attempt.outcome;
+}
+
+static HiveCatalog *
+read_properties(const json_t *properties)
+{
+	HiveCatalog *hive = palloc(sizeof(HiveCatalog));
+
+	hive->client = hive_client_create(properties);
+	hive->lock_enabled = property_bool(
+		properties, hive_setting_key(properties, "iceberg.engine.hive.lock-enabled"), true);
+	hive->lock_timeout_ms =
+		property_int(properties, hive_setting_key(properties, "iceberg.hive.lock-timeout-ms"),
+					 DEFAULT_LOCK_TIMEOUT_MS);
+	return hive;
+}
+
+static void
+hive_check_properties(const json_t *properties)
+{
+	(void) read_properties(properties);
+}
+
+static void
+hive_open(Catalog *catalog)
+{
+	catalog->state = read_properties(catalog->config.properties);
+}
+
+const CatalogDriver hive_catalog_driver = {
+	.check_properties = hive_check_properties,
+	.open = hive_open,
+	.list = hive_list,
+	.find = hive_find,
+	.load = hive_load,
+	.swaps_pointer = true,
+	.commit = hive_commit,
+};

@@ -376,7 +376,8 @@ hadoop_commit(Commit *commit)
 static bool
 hadoop_commits_remotely(const Catalog *catalog)
 {
-	return !path_has_scheme(catalog->state, "file");
+	return !path_has_scheme(catalog->state, "file") ||
+		   property_list(catalog->config.properties, "icemaint.webhdfs-uri") != NIL;
 }
 
 static void

@@ -118,7 +118,7 @@ permission_parameter(const Webhdfs *hdfs)
 	const char *model = hdfs->storage->model_file;
 	const char *permission = NULL;
 
-	if (model != NULL && path_has_scheme(model, "hdfs"))
+	if (model != NULL && (model[0] == '/' || path_has_scheme(model, "hdfs")))
 		permission = json_string_value(json_object_get(file_status(hdfs, model), "permission"));
 	return permission != NULL ? psprintf("&permission=%s", url_encode(permission)) : "";
 }

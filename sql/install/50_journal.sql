@@ -3,14 +3,17 @@
 CREATE TABLE icemaint.journal (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     task_id bigint NOT NULL REFERENCES icemaint.task ON DELETE CASCADE,
-    state text NOT NULL CHECK (state IN ('preparing', 'committing', 'deleting')),
+    step text,                  -- of maintain
+    state text NOT NULL DEFAULT 'preparing' CHECK (state IN ('preparing', 'committing', 'deleting')),
     table_uuid text,
-    base_file text NOT NULL,    -- the metadata file that the intent was built on
-    evidence jsonb,             -- what identifies its commit
+    base_file text,             -- the metadata file that its commit was built on
+    new_file text,              -- and the one that it wrote
+    evidence jsonb,             -- what identifies that commit
     counts jsonb,               -- what that commit adds to the task's result
-    changed_at timestamptz NOT NULL DEFAULT clock_timestamp(),
-    not_before timestamptz,     -- the end of the catalog's delete-delay
-    due_at timestamptz,         -- when to take it up if its task has ended; NULL once given up on
+    changed_at timestamptz NOT NULL DEFAULT now(),
+    not_before timestamptz NOT NULL DEFAULT now(),  -- the end of the catalog's delete-delay
+    begun boolean NOT NULL DEFAULT false,
+    due_at timestamptz DEFAULT now(),   -- when to take it up if its task has ended; NULL: never
     resumptions int NOT NULL DEFAULT 0,
     last_error text
 );

@@ -112,21 +112,43 @@ path_has_scheme(const char *location, const char *scheme)
 	return bytes_equal(scheme_or_file((PathParts){.scheme = own}), bytes_of_string(scheme));
 }
 
+static bool
+is_absolute(Bytes location)
+{
+	return (location.len > 0 && location.data[0] == '/') || scheme_length(location) > 0;
+}
+
 bool
 path_is_absolute(const char *location)
 {
-	return location[0] == '/' || scheme_length(bytes_of_string(location)) > 0;
+	return is_absolute(bytes_of_string(location));
+}
+
+static bool
+climbs(Bytes location)
+{
+	const char *end = location.data + location.len;
+
+	for (const char *dot = location.data; (dot = memchr(dot, '.', end - dot)) != NULL; dot++)
+	{
+		if ((dot == location.data || dot[-1] == '/') && dot + 1 < end && dot[1] == '.' &&
+			(dot + 2 == end || dot[2] == '/'))
+			return true;
+	}
+	return false;
 }
 
 bool
 path_climbs(const char *location)
 {
-	for (const char *dots = location; (dots = strstr(dots, "..")) != NULL; dots++)
-	{
-		if ((dots == location || dots[-1] == '/') && (dots[2] == '\0' || dots[2] == '/'))
-			return true;
-	}
-	return false;
+	return climbs(bytes_of_string(location));
+}
+
+bool
+path_is_ambiguous(Bytes location)
+{
+	return !is_absolute(location) ||
+		   (climbs(location) && !bytes_equal(path_parse(location).scheme, LITERAL("s3")));
 }
 
 bool
@@ -148,6 +170,19 @@ path_within(const char *location, const char *directory)
 	return inner.path.len >= outer.path.len &&
 		   memcmp(inner.path.data, outer.path.data, outer.path.len) == 0 &&
 		   (inner.path.len == outer.path.len || inner.path.data[outer.path.len] == '/');
+}
+
+bool
+path_within_any(const char *location, const List *directories)
+{
+	ListCell *cell;
+
+	foreach(cell, directories)
+	{
+		if (path_within(location, lfirst(cell)))
+			return true;
+	}
+	return false;
 }
 
 char *

@@ -8,6 +8,8 @@
 #ifndef ICEMAINT_PATH_H
 #define ICEMAINT_PATH_H
 
+#include "nodes/pg_list.h"
+
 #include "base/bytes.h"
 
 /* The parts of a location, in normal form. They point into it wherever they can. */
@@ -29,11 +31,15 @@ extern bool path_is_absolute(const char *location);
 /* Does it have ".." as a segment? */
 extern bool path_climbs(const char *location);
 
+/* Is it relative, or does it climb where ".." has a meaning? Then it may name any file. */
+extern bool path_is_ambiguous(Bytes location);
+
 /*
  * Is "location" the directory or below it? A bare path is a local one, and an absent authority
  * matches any. A location that climbs is inside nothing.
  */
 extern bool path_within(const char *location, const char *directory);
+extern bool path_within_any(const char *location, const List *directories);
 
 /* "name" below "directory", with one slash between them. */
 extern char *path_join(const char *directory, const char *name);

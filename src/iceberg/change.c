@@ -305,6 +305,12 @@ change_is_shown(const json_t *evidence, const TableMetadata *metadata)
 }
 
 bool
+change_adds_snapshot(const json_t *evidence)
+{
+	return json_object_get(evidence, "added-snapshot") != NULL;
+}
+
+bool
 change_is_overtaken(const json_t *evidence, const TableMetadata *metadata)
 {
 	json_t *parent = json_object_get(evidence, "parent-snapshot");

@@ -38,6 +38,8 @@ extern Bytes change_encode(const TableChange *change);
 extern json_t *change_evidence(const TableChange *change);
 extern bool change_is_shown(const json_t *evidence, const TableMetadata *metadata);
 
+extern bool change_adds_snapshot(const json_t *evidence);
+
 /* Does the change add a snapshot on top of one that is no longer the head of main? */
 extern bool change_is_overtaken(const json_t *evidence, const TableMetadata *metadata);
 

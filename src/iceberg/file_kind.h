@@ -21,4 +21,7 @@ typedef enum FileKind
 #define FILE_CONTENT_KINDS 3
 #define FILE_KINDS (FILE_ORPHAN + 1)
 
+/* Sizes come from metadata that anyone may have written; capped at this, their sums cannot wrap. */
+#define MAX_FILE_SIZE (INT64CONST(1) << 43)
+
 #endif

@@ -4,8 +4,8 @@
  *
  * A Walk remembers the snapshots and manifests that it has seen, and passes over them in later
  * calls. So walking the retained snapshots first and the expired ones next visits, the second
- * time, only what the expired ones have to themselves. It belongs to the memory context in which
- * it was made.
+ * time, only what the expired ones have to themselves. What was seen only as expired is visited
+ * again if it turns out to be retained. A Walk belongs to the memory context in which it was made.
  */
 #ifndef ICEMAINT_WALK_H
 #define ICEMAINT_WALK_H
@@ -18,16 +18,18 @@ typedef struct ReachedFile
 {
 	Bytes location; /* not terminated */
 	FileKind kind;
-	int64 size;			 /* STORAGE_MISSING if the metadata does not say */
-	const char *problem; /* WALK_LENIENT only: it is missing or unreadable, and why */
+	int64 size;	  /* as the metadata has it; STORAGE_MISSING if it does not say */
+	bool missing; /* a list or manifest that is not there, in a mode that allows it */
 } ReachedFile;
 
 typedef void (*WalkCallback)(void *arg, const ReachedFile *file);
 
+/* Anything else that is missing, cut short or not understood is an error that names it. */
 typedef enum WalkMode
 {
-	WALK_STRICT, /* anything missing, cut short or not understood is an error that names it */
-	WALK_LENIENT /* a missing list or manifest is reported and passed over */
+	WALK_EXPIRED = 1, /* a missing list or manifest is visited and passed over */
+	WALK_SURVEY,	  /* so is a manifest that is shorter than its list says */
+	WALK_RETAINED
 } WalkMode;
 
 typedef struct Walk Walk;
@@ -38,9 +40,12 @@ extern Walk *walk_create(Storage *storage);
 extern void walk_snapshots(Walk *walk, const TableMetadata *metadata, const List *snapshots,
 						   WalkMode mode, WalkCallback callback, void *arg);
 
+/* Does a manifest of a retained snapshot have this partition spec? */
+extern bool walk_retains_spec(const Walk *walk, int spec_id);
+
 /*
- * Holds one snapshot's list and manifests against each other and against its summary, as a strict
- * walk does. For a rewrite, before it builds on that snapshot.
+ * Holds one snapshot's list and manifests against each other and against its summary, as a walk of
+ * retained snapshots does. For a rewrite, before it builds on that snapshot.
  */
 extern void walk_check_snapshot(Storage *storage, const TableMetadata *metadata,
 								const Snapshot *snapshot);

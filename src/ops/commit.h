@@ -6,6 +6,7 @@
 #define ICEMAINT_COMMIT_H
 
 #include "ops/gate.h"
+#include "store/journal.h"
 
 /*
  * One try, of a change built on table->metadata. Returns whether it landed; if so "counts" (result
@@ -30,5 +31,9 @@ typedef struct CommitRetry
  * it is then. An error when they allow no further try, or if it is no longer the same table.
  */
 extern const Table *commit_wait_to_retry(const Table *table, CommitRetry *retry);
+
+/* For an intent whose commit was sent: does "fresh" show it? If not, can it still land? */
+extern bool commit_has_landed(const Intent *intent, const Table *fresh);
+extern bool commit_may_yet_land(const Intent *intent, const Table *fresh);
 
 #endif

@@ -12,6 +12,7 @@ extern Table *guard_load_table(const Task *task);
 
 /* gc.enabled=false is ERRCODE_NOT_APPLICABLE. */
 extern void guard_gc_enabled(const Table *table);
+extern bool guard_allows_gc(const Table *table);
 
 /* The cutoff for orphans, with its default, held against icemaint.min_orphan_age. */
 extern int64 guard_orphan_cutoff(const Arguments *arguments);

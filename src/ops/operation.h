@@ -7,6 +7,9 @@
 
 #include "ops/task.h"
 
+/* The result keys of every operation that deletes. */
+#define DELETION_RESULT_KEYS "deleted-files", "deleted-bytes", "skipped-files", "pending-files"
+
 typedef struct Operation
 {
 	const char *name;				/* "expire-snapshots" */
@@ -19,6 +22,9 @@ typedef struct Operation
 
 	/* Set if "check" and "run" serve for every engine. */
 	bool any_engine;
+
+	/* Set if all its work is one intent: once that has landed, a further attempt only deletes. */
+	bool single_intent;
 } Operation;
 
 /* By name, with hyphens or underscores. An unknown one is an error. */
@@ -33,6 +39,9 @@ extern void operation_zero_counters(const Operation *operation, bool local, json
 
 /* Finishes what an earlier attempt left in the journal, and then does the work. */
 extern void operation_run(const Operation *operation, Task *task);
+
+/* The work alone, on the task's engine. */
+extern void operation_dispatch(const Operation *operation, Task *task);
 
 /*
  * For the runner, once it has recovered from an error in operation_run. Removes the files that the
@@ -51,6 +60,7 @@ extern const Operation expire_snapshots_operation;
 extern const Operation remove_orphan_files_operation;
 extern const Operation rewrite_manifests_operation __attribute__((weak));
 extern const Operation rewrite_data_files_operation __attribute__((weak));
+extern const Operation rewrite_position_delete_files_operation __attribute__((weak));
 extern const Operation inspect_operation __attribute__((weak));
 extern const Operation verify_operation __attribute__((weak));
 extern const Operation maintain_operation __attribute__((weak));

@@ -9,11 +9,10 @@
 #define ICEMAINT_TASK_H
 
 #include "catalog/catalogs.h"
+#include "iceberg/retention.h"
 
 /* The task is "skipped" if a wildcard matched its object, and "failed" if it was named. */
 #define ERRCODE_NOT_APPLICABLE MAKE_SQLSTATE('I', 'M', '0', '0', '1')
-
-#define CUTOFF_NOT_SET PG_INT64_MIN
 
 /* The arguments of a call. Those omitted are NULL, false or zero. */
 typedef struct Arguments
@@ -47,6 +46,7 @@ typedef struct Task
 	ObjectName name;
 	const EngineConfig *engine; /* NULL for the local engine */
 	Arguments arguments;
+	const char *step; /* the operation that maintain is running, or NULL */
 	json_t *counters; /* the result keys; on a further attempt, as they were last saved */
 } Task;
 

@@ -1,0 +1,501 @@
+/*
+ * walk.c
+ *	  Visits the files that snapshots reach, reading each manifest once.
+ *
+ * Snapshots are taken a group at a time: read the group's lists, read the manifests that are new,
+ * then hold each list against its manifests. Only a group's lists are ever in memory, so that
+ * thousands of snapshots that share their manifests do not make memory quadratic.
+ */
+#include "postgres.h"
+
+#include "common/hashfn.h"
+#include "nodes/bitmapset.h"
+#include "utils/memutils.h"
+
+#include "base/progress.h"
+#include "base/text.h"
+#include "iceberg/totals.h"
+#include "iceberg/walk.h"
+
+#define GROUP_SIZE 128
+
+/* Reads and counts, but visits nothing, and leaves no mark that would keep a later walk from it. */
+#define WALK_COUNT ((WalkMode) 0)
+
+/* A manifest or a manifest list. These are kept exactly: a mix-up would hide live files. */
+typedef struct Known
+{
+	WalkMode visited; /* the strictest mode that has come by, or zero */
+	bool queued;
+	bool counted;
+
+	/* The most that any list says of it. */
+	int64 listed_length;
+	int64 listed_entries;
+
+	/* What we found in it. */
+	int64 length;
+	int64 entries[ENTRY_STATUSES];
+
+	ManifestContent content;
+	int spec_id;
+	int64 added_snapshot_id;
+	char location[FLEXIBLE_ARRAY_MEMBER];
+} Known;
+
+typedef struct KnownSlot
+{
+	const char *location;
+	Known *known;
+	uint32 hash;
+	char status;
+} KnownSlot;
+
+#define SH_PREFIX known
+#define SH_ELEMENT_TYPE KnownSlot
+#define SH_KEY_TYPE const char *
+#define SH_KEY location
+#define SH_HASH_KEY(table, key) hash_bytes((const unsigned char *) (key), (int) strlen(key))
+#define SH_EQUAL(table, a, b) (strcmp(a, b) == 0)
+#define SH_STORE_HASH
+#define SH_GET_HASH(table, slot) ((slot)->hash)
+#define SH_SCOPE static inline
+#define SH_DECLARE
+#define SH_DEFINE
+#include "lib/simplehash.h"
+
+enum
+{
+	STATUS,
+	CONTENT,
+	FILE_PATH,
+	FILE_SIZE,
+	ENTRY_FIELDS
+};
+
+static const AvroWanted entry_fields[ENTRY_FIELDS] = {
+	[STATUS] = {0, "status", AVRO_INT, true},
+	[CONTENT] = {134, "content", AVRO_INT},
+	[FILE_PATH] = {100, "file_path", AVRO_STRING, true},
+	[FILE_SIZE] = {104, "file_size_in_bytes", AVRO_LONG},
+};
+
+struct Walk
+{
+	MemoryContext context;
+	Storage *storage;
+	known_hash *known;
+	AvroReader *lists;
+	AvroReader *manifests;
+	List *retained_specs;
+};
+
+typedef struct Member
+{
+	const Snapshot *snapshot;
+	List *manifests; /* of Known */
+	bool complete;	 /* its list, and each of its manifests, was there */
+} Member;
+
+typedef struct Group
+{
+	Walk *walk;
+	WalkMode mode;
+	WalkCallback callback;
+	void *arg;
+	MemoryContext context; /* callbacks run in the caller's instead */
+	int nmembers;
+	Member members[GROUP_SIZE];
+	Member *with_lists[GROUP_SIZE];
+	Member *decoding;
+	List *to_read; /* of Known */
+} Group;
+
+Walk *
+walk_create(Storage *storage)
+{
+	Walk *walk = palloc0(sizeof(Walk));
+
+	walk->context = CurrentMemoryContext;
+	walk->storage = storage;
+	walk->known = known_create(CurrentMemoryContext, 64, NULL);
+	walk->lists = manifest_list_reader();
+	walk->manifests = avro_reader_create(entry_fields, ENTRY_FIELDS);
+	return walk;
+}
+
+static Known *
+find_known(Walk *walk, const char *location)
+{
+	KnownSlot *slot = known_lookup(walk->known, location);
+	size_t size;
+	Known *known;
+	bool found;
+
+	if (slot != NULL)
+		return slot->known;
+	size = strlen(location) + 1;
+	known = MemoryContextAllocZero(walk->context, offsetof(Known, location) + size);
+	known->listed_length = NOT_SET;
+	memcpy(known->location, location, size);
+	known_insert(walk->known, known->location, &found)->known = known;
+	return known;
+}
+
+static void
+visit(const Group *group, ReachedFile file)
+{
+	if (group->callback != NULL)
+		group->callback(group->arg, &file);
+}
+
+static void
+visit_missing(const Group *group, const char *location, FileKind kind, int64 size)
+{
+	if (group->mode == WALK_RETAINED)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FILE),
+				errmsg("%s \"%s\" is missing", kind == FILE_MANIFEST ? "manifest" : "manifest list",
+					   location),
+				errhint("A snapshot that is to stay needs it. Restore the file, or expire that "
+						"snapshot by its id."));
+	visit(group, (ReachedFile){bytes_of_string(location), kind, size, true});
+}
+
+static void
+note_manifest(void *arg, const ManifestFile *manifest)
+{
+	Group *group = arg;
+	Known *known = find_known(group->walk, manifest->location);
+	MemoryContext caller = MemoryContextSwitchTo(group->context);
+	int64 entries = 0;
+
+	for (int status = 0; status < ENTRY_STATUSES; status++)
+		entries += Min(Max(manifest->files[status], 0), PG_INT32_MAX);
+	known->listed_entries = Max(known->listed_entries, entries);
+	known->listed_length = Max(known->listed_length, manifest->length);
+	known->content = manifest->content;
+	known->added_snapshot_id = manifest->added_snapshot_id;
+	if (manifest->spec_id != NOT_SET || !known->counted)
+		known->spec_id = manifest->spec_id;
+
+	group->decoding->manifests = lappend(group->decoding->manifests, known);
+	if (!known->queued &&
+		(group->mode == WALK_COUNT ? !known->counted : known->visited < group->mode))
+	{
+		known->queued = true;
+		group->to_read = lappend(group->to_read, known);
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+decode_list(Group *group, Member *member, const Bytes *contents)
+{
+	group->decoding = member;
+	manifest_list_decode(group->walk->lists, member->snapshot, contents, note_manifest, group);
+	member->complete = true;
+}
+
+static void
+list_arrived(void *arg, int index, const Bytes *contents)
+{
+	Group *group = arg;
+	Member *member = group->with_lists[index];
+	const char *location = member->snapshot->manifest_list;
+
+	if (contents == NULL)
+	{
+		visit_missing(group, location, FILE_MANIFEST_LIST, STORAGE_MISSING);
+		return;
+	}
+	decode_list(group, member, contents);
+	visit(group, (ReachedFile){bytes_of_string(location), FILE_MANIFEST_LIST, contents->len});
+}
+
+static void
+read_lists(Group *group)
+{
+	ReadRequest requests[GROUP_SIZE];
+	int count = 0;
+
+	for (int i = 0; i < group->nmembers; i++)
+	{
+		Member *member = &group->members[i];
+
+		if (member->snapshot->manifest_list == NULL)
+			decode_list(group, member, NULL);
+		else
+		{
+			group->with_lists[count] = member;
+			requests[count++] =
+				(ReadRequest){member->snapshot->manifest_list, 0, STORAGE_WHOLE_FILE};
+		}
+	}
+	storage_read_many(group->walk->storage, requests, count, list_arrived, group);
+}
+
+static void
+check_entry(const Known *manifest, const AvroValue *entry)
+{
+	bool status_known = (uint64) entry[STATUS].number < ENTRY_STATUSES;
+
+	if (!status_known || (uint64) entry[CONTENT].number >= FILE_CONTENT_KINDS)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("manifest \"%s\" has an entry with the unknown %s " INT64_FORMAT,
+					   manifest->location, status_known ? "content" : "status",
+					   entry[status_known ? CONTENT : STATUS].number));
+	if (memchr(entry[FILE_PATH].bytes.data, '\0', entry[FILE_PATH].bytes.len) != NULL)
+		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("manifest \"%s\" has a zero byte in a path", manifest->location));
+}
+
+static int
+spec_in_header(const AvroReader *reader)
+{
+	Bytes text = avro_reader_header(reader, "partition-spec-id");
+	int64 id;
+
+	return text.data != NULL && text_to_int64(pnstrdup(text.data, text.len), &id) ? (int) id : 0;
+}
+
+static void
+scan_manifest(const Group *group, Known *manifest, Bytes contents)
+{
+	AvroReader *reader = group->walk->manifests;
+	AvroValue entry[ENTRY_FIELDS];
+
+	memset(manifest->entries, 0, sizeof(manifest->entries));
+	avro_reader_open(reader, contents, manifest->location);
+	if (manifest->spec_id == NOT_SET)
+		manifest->spec_id = spec_in_header(reader);
+	while (avro_reader_next(reader, entry))
+	{
+		check_entry(manifest, entry);
+		manifest->entries[entry[STATUS].number]++;
+
+		/* A DELETED entry neither protects nor condemns its file. */
+		if (entry[STATUS].number != ENTRY_DELETED)
+			visit(group, (ReachedFile){entry[FILE_PATH].bytes, (FileKind) entry[CONTENT].number,
+									   entry[FILE_SIZE].present ? entry[FILE_SIZE].number
+																: STORAGE_MISSING});
+	}
+	manifest->length = (int64) contents.len;
+	manifest->counted = true;
+}
+
+static void
+manifest_arrived(void *arg, int index, const Bytes *contents)
+{
+	Group *group = arg;
+	Known *manifest = list_nth(group->to_read, index);
+	bool survey = group->mode == WALK_SURVEY;
+
+	manifest->queued = false;
+	manifest->visited = Max(manifest->visited, group->mode);
+	progress_advance(1);
+	if (contents == NULL)
+	{
+		visit_missing(group, manifest->location, FILE_MANIFEST, manifest->listed_length);
+		return;
+	}
+	if (!survey || (int64) contents->len >= manifest->listed_length)
+		scan_manifest(group, manifest, *contents);
+	visit(group, (ReachedFile){bytes_of_string(manifest->location), FILE_MANIFEST,
+							   survey ? manifest->listed_length : (int64) contents->len});
+}
+
+static void
+read_manifests(Group *group)
+{
+	int count = list_length(group->to_read);
+	ReadRequest *requests = MemoryContextAlloc(group->context, sizeof(ReadRequest) * count);
+
+	for (int i = 0; i < count; i++)
+		requests[i] =
+			(ReadRequest){((Known *) list_nth(group->to_read, i))->location, 0, STORAGE_WHOLE_FILE};
+	storage_read_many(group->walk->storage, requests, count, manifest_arrived, group);
+}
+
+/* A list's counts may be absent or too low, but a whole manifest never has less than they say. */
+static void
+check_manifest(const Known *manifest)
+{
+	int64 entries = manifest->entries[ENTRY_EXISTING] + manifest->entries[ENTRY_ADDED] +
+					manifest->entries[ENTRY_DELETED];
+
+	if (manifest->length < manifest->listed_length || entries < manifest->listed_entries)
+		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("manifest \"%s\" is cut short: it has " INT64_FORMAT
+					   " bytes and " INT64_FORMAT " entries, but its list says " INT64_FORMAT
+					   " and " INT64_FORMAT,
+					   manifest->location, manifest->length, entries, manifest->listed_length,
+					   manifest->listed_entries));
+}
+
+/* False if some of the snapshot's files are missing. */
+static bool
+tally_member(const Member *member, SnapshotTally *tally)
+{
+	bool complete = member->complete;
+	ListCell *cell;
+
+	*tally = (SnapshotTally){0};
+	foreach(cell, member->manifests)
+	{
+		const Known *manifest = lfirst(cell);
+
+		complete &= manifest->counted;
+		if (!manifest->counted)
+			continue;
+		check_manifest(manifest);
+		tally->live[manifest->content] +=
+			manifest->entries[ENTRY_EXISTING] + manifest->entries[ENTRY_ADDED];
+		if (manifest->added_snapshot_id == member->snapshot->id)
+			tally->deleted_by_it[manifest->content] += manifest->entries[ENTRY_DELETED];
+	}
+	return complete;
+}
+
+static Group *
+begin_group(Walk *walk, WalkMode mode, WalkCallback callback, void *arg)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "icemaint walk", ALLOCSET_DEFAULT_SIZES);
+	Group *group = MemoryContextAlloc(context, sizeof(Group));
+
+	*group = (Group){walk, mode, callback, arg, context};
+	return group;
+}
+
+static bool
+count_snapshot(void *walk, const Snapshot *snapshot, SnapshotTally *tally)
+{
+	Group *group = begin_group(walk, WALK_COUNT, NULL, NULL);
+	bool complete;
+
+	group->members[group->nmembers++].snapshot = snapshot;
+	read_lists(group);
+	read_manifests(group);
+	complete = tally_member(&group->members[0], tally);
+	MemoryContextDelete(group->context);
+	return complete;
+}
+
+static void
+note_retained_specs(Walk *walk, const List *manifests)
+{
+	MemoryContext caller = MemoryContextSwitchTo(walk->context);
+	ListCell *cell;
+
+	foreach(cell, manifests)
+		walk->retained_specs =
+			list_append_unique_int(walk->retained_specs, ((Known *) lfirst(cell))->spec_id);
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+finish_group(Group *group, const TableMetadata *metadata)
+{
+	read_lists(group);
+	read_manifests(group);
+	for (int i = 0; i < group->nmembers; i++)
+	{
+		SnapshotTally tally;
+
+		if (tally_member(&group->members[i], &tally) && group->mode != WALK_EXPIRED)
+			totals_check(metadata, group->members[i].snapshot, &tally, count_snapshot, group->walk);
+	}
+	if (group->mode == WALK_RETAINED)
+		note_retained_specs(group->walk, group->to_read);
+	MemoryContextDelete(group->context);
+}
+
+/* An entry whose snapshot is gone is still in the metadata, so its file counts as retained. */
+static void
+visit_statistics(const TableMetadata *metadata, const char *key, const Bitmapset *chosen,
+				 WalkMode mode, WalkCallback callback, void *arg)
+{
+	const char *file = metadata->file;
+	json_t *entries = json_get_array(metadata->json, key, file);
+
+	for (size_t i = 0; i < json_array_size(entries); i++)
+	{
+		json_t *entry = json_array_get(entries, i);
+		const Snapshot *snapshot =
+			metadata_snapshot(metadata, json_require_int(entry, "snapshot-id", file));
+
+		if (snapshot != NULL ? bms_is_member((int) (snapshot - metadata->snapshots), chosen)
+							 : mode == WALK_RETAINED)
+			callback(arg, &(ReachedFile){
+							  bytes_of_string(json_require_string(entry, "statistics-path", file)),
+							  FILE_STATISTICS,
+							  json_get_int(entry, "file-size-in-bytes", STORAGE_MISSING, file)});
+	}
+}
+
+/* Has a walk as strict as this one been through the snapshot? From here on, one has. */
+static bool
+was_visited(Walk *walk, const Snapshot *snapshot, WalkMode mode)
+{
+	Known *list = snapshot->manifest_list ? find_known(walk, snapshot->manifest_list) : NULL;
+
+	if (list == NULL)
+		return false;
+	if (list->visited >= mode)
+		return true;
+	list->visited = mode;
+	return false;
+}
+
+void
+walk_snapshots(Walk *walk, const TableMetadata *metadata, const List *snapshots, WalkMode mode,
+			   WalkCallback callback, void *arg)
+{
+	Bitmapset *chosen = NULL;
+	Group *group = NULL;
+	ListCell *cell;
+
+	foreach(cell, snapshots)
+	{
+		const Snapshot *snapshot = lfirst(cell);
+
+		chosen = bms_add_member(chosen, (int) (snapshot - metadata->snapshots));
+		if (was_visited(walk, snapshot, mode))
+			continue;
+		if (group == NULL)
+			group = begin_group(walk, mode, callback, arg);
+		group->members[group->nmembers++].snapshot = snapshot;
+		if (group->nmembers == GROUP_SIZE)
+		{
+			finish_group(group, metadata);
+			group = NULL;
+		}
+	}
+	if (group != NULL)
+		finish_group(group, metadata);
+
+	if (callback != NULL)
+	{
+		visit_statistics(metadata, "statistics", chosen, mode, callback, arg);
+		visit_statistics(metadata, "partition-statistics", chosen, mode, callback, arg);
+	}
+}
+
+bool
+walk_retains_spec(const Walk *walk, int spec_id)
+{
+	return list_member_int(walk->retained_specs, spec_id);
+}
+
+void
+walk_check_snapshot(Storage *storage, const TableMetadata *metadata, const Snapshot *snapshot)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "icemaint check", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+
+	walk_snapshots(walk_create(storage), metadata, list_make1(unconstify(Snapshot *, snapshot)),
+				   WALK_RETAINED, NULL, NULL);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(context);
+}

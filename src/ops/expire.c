@@ -1,0 +1,211 @@
+/*
+ * expire.c
+ *	  expire_snapshots: drops old snapshots, and deletes the files that only they reached.
+ *
+ * Which files go is a difference of sets: what the expired snapshots reach, less what the table
+ * reaches after the commit. Nothing is concluded from ancestry or from DELETED entries.
+ */
+#include "postgres.h"
+
+#include "lib/stringinfo.h"
+#include "utils/memutils.h"
+
+#include "base/clock.h"
+#include "base/progress.h"
+#include "ops/commit.h"
+#include "ops/expire.h"
+#include "ops/guards.h"
+#include "ops/live_files.h"
+#include "ops/operation.h"
+
+typedef struct Condemning
+{
+	Gate *gate;
+	const LiveFiles *live;
+	PathSet *seen;
+	StringInfoData location;
+} Condemning;
+
+Retention
+expire_decide(const Table *table, const Arguments *arguments)
+{
+	RetentionRequest request = {clock_now_ms(), arguments->older_than_ms, arguments->retain_last,
+								arguments->snapshot_ids};
+
+	return retention_decide(table->metadata, &request);
+}
+
+static TableChange *
+plan_change(const TableMetadata *metadata, const Retention *retention)
+{
+	TableChange *change = change_create(metadata);
+	ListCell *cell;
+
+	foreach(cell, retention->expired)
+		json_push_int(change->removed_snapshots, ((const Snapshot *) lfirst(cell))->id);
+	foreach(cell, retention->removed_refs)
+		json_push_string(change->removed_refs, ((const SnapshotRef *) lfirst(cell))->name);
+	return change;
+}
+
+static bool
+uses_schema(const List *snapshots, int64 schema_id, const char *file)
+{
+	ListCell *cell;
+
+	foreach(cell, snapshots)
+	{
+		if (json_get_int(((const Snapshot *) lfirst(cell))->json, "schema-id", NOT_SET, file) ==
+			schema_id)
+			return true;
+	}
+	return false;
+}
+
+static void
+plan_unused_schemas_and_specs(TableChange *change, const List *retained, const Walk *walk)
+{
+	const json_t *document = change->base->json;
+	const char *file = change->base->file;
+	const json_t *schemas = json_get_array(document, "schemas", file);
+	const json_t *specs = json_get_array(document, "partition-specs", file);
+
+	for (size_t i = 0; i < json_array_size(schemas); i++)
+	{
+		int64 id = json_get_int(json_array_get(schemas, i), "schema-id", 0, file);
+
+		if (id != json_require_int(document, "current-schema-id", file) &&
+			!uses_schema(retained, id, file))
+			json_push_int(change->removed_schemas, id);
+	}
+	for (size_t i = 0; i < json_array_size(specs); i++)
+	{
+		int64 id = json_require_int(json_array_get(specs, i), "spec-id", file);
+
+		if (id != json_require_int(document, "default-spec-id", file) &&
+			!walk_retains_spec(walk, (int) id))
+			json_push_int(change->removed_specs, id);
+	}
+}
+
+static void
+condemn_unless_live(void *arg, const ReachedFile *file)
+{
+	Condemning *condemning = arg;
+	PathMatch match = path_set_match(condemning->live->paths, file->location);
+	StringInfo location = &condemning->location;
+
+	if (match == PATH_PRESENT || path_set_match(condemning->seen, file->location) == PATH_PRESENT)
+		return;
+	path_set_add(condemning->seen, file->location);
+	resetStringInfo(location);
+	appendBinaryStringInfo(location, file->location.data, (int) file->location.len);
+
+	if (file->missing)
+		gate_skip_missing(condemning->gate, location->data, file->kind);
+	else if (match == PATH_OTHER_PREFIX)
+		gate_skip(condemning->gate, location->data, file->kind, file->size, GATE_OTHER_PREFIX);
+	else
+		gate_condemn(condemning->gate, location->data, file->kind, file->size);
+}
+
+static void
+condemn_files(Gate *gate, const Table *table, const List *expired, const LiveFiles *live)
+{
+	Condemning condemning = {gate, live, path_set_create()};
+
+	initStringInfo(&condemning.location);
+	progress_phase("reading expired manifests", PROGRESS_UNKNOWN);
+	walk_snapshots(live->walk, table->metadata, expired, WALK_EXPIRED, condemn_unless_live,
+				   &condemning);
+}
+
+static json_t *
+count_change(const TableChange *change, bool with_schemas_and_specs)
+{
+	json_t *counts = json_new_object();
+
+	json_put_int(counts, "expired-snapshots", (int64) json_array_size(change->removed_snapshots));
+	json_put_int(counts, "removed-refs", (int64) json_array_size(change->removed_refs));
+	if (with_schemas_and_specs)
+	{
+		json_put_int(counts, "removed-schemas", (int64) json_array_size(change->removed_schemas));
+		json_put_int(counts, "removed-partition-specs",
+					 (int64) json_array_size(change->removed_specs));
+	}
+	return counts;
+}
+
+/* False on a conflict. */
+static bool
+try_to_expire(Task *task, const Table *table)
+{
+	bool clean_metadata = task->arguments.clean_expired_metadata;
+	Retention retention = expire_decide(table, &task->arguments);
+	TableChange *change = plan_change(table->metadata, &retention);
+	const Table *fresh;
+	LiveFiles *live;
+	Gate *gate;
+
+	if (change_is_empty(change) && !clean_metadata)
+		return true;
+
+	/* Before the commit: if what stays is damaged, the old snapshots may be the only way back. */
+	progress_phase("reading retained manifests", PROGRESS_UNKNOWN);
+	live = live_files_create(table);
+	live_files_add_snapshots(live, table, retention.retained);
+	if (clean_metadata)
+		plan_unused_schemas_and_specs(change, retention.retained, live->walk);
+	if (change_is_empty(change))
+		return true;
+
+	gate = gate_open(task, table);
+	condemn_files(gate, table, retention.expired, live);
+	if (!commit_try(task, gate, table, change, count_change(change, clean_metadata), &fresh))
+	{
+		gate_give_up(gate);
+		return false;
+	}
+
+	/* Others may have committed since, and brought back files that we had condemned. */
+	if (!task->arguments.dry_run)
+		live_files_add_table(live, fresh);
+	gate_finish(gate, live);
+	return true;
+}
+
+static void
+run(Task *task)
+{
+	MemoryContext attempt =
+		AllocSetContextCreate(CurrentMemoryContext, "icemaint expiry", ALLOCSET_DEFAULT_SIZES);
+	const Table *table = guard_load_table(task);
+	CommitRetry retry = {0};
+
+	for (;;)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(attempt);
+		bool done;
+
+		guard_gc_enabled(table);
+		done = try_to_expire(task, table);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(attempt);
+		if (done)
+			return;
+		table = commit_wait_to_retry(table, &retry);
+	}
+}
+
+const Operation expire_snapshots_operation = {
+	.name = "expire-snapshots",
+	.arguments = (const char *const[]){"older_than", "retain_last", "snapshot_ids",
+									   "clean_expired_metadata", NULL},
+	.result_keys =
+		(const char *const[]){DELETION_RESULT_KEYS, "expired-snapshots", "removed-refs",
+							  "deleted-data-files", "deleted-position-delete-files",
+							  "deleted-equality-delete-files", "deleted-manifest-files",
+							  "deleted-manifest-lists", "deleted-statistics-files", NULL},
+	.run = run,
+	.single_intent = true,
+};

@@ -1,0 +1,103 @@
+/*
+ * guards.c
+ *	  The checks that come before an operation.
+ */
+#include "postgres.h"
+
+#include "base/clock.h"
+#include "base/path.h"
+#include "base/properties.h"
+#include "base/settings.h"
+#include "base/text.h"
+#include "ops/guards.h"
+#include "ops/neighbours.h"
+#include "ops/orphan_listing.h"
+#include "ops/orphan_options.h"
+
+#define DEFAULT_ORPHAN_AGE_MS (3 * MS_PER_DAY)
+
+Table *
+guard_load_table(const Task *task)
+{
+	Table *table = catalog_load(task->catalog, task->name);
+
+	if (table->metadata == NULL)
+		ereport(ERROR, errcode(ERRCODE_NOT_APPLICABLE),
+				errmsg("%s is a view, and has no snapshots or data files", table->label));
+	return table;
+}
+
+bool
+guard_allows_gc(const Table *table)
+{
+	return property_is_true(json_object_get(table->json, "properties"), "gc.enabled", true);
+}
+
+void
+guard_gc_enabled(const Table *table)
+{
+	if (!guard_allows_gc(table))
+		ereport(ERROR, errcode(ERRCODE_NOT_APPLICABLE),
+				errmsg("table %s has gc.enabled=false", table->label),
+				errhint("Its files may belong to other tables too, so none is deleted."));
+}
+
+int64
+guard_orphan_cutoff(const Arguments *arguments)
+{
+	int64 now_ms = clock_now_ms();
+	int64 latest_ms = now_ms - setting_min_orphan_age * MS_PER_SECOND;
+
+	if (arguments->older_than_ms == CUTOFF_NOT_SET)
+		return Min(now_ms - DEFAULT_ORPHAN_AGE_MS, latest_ms);
+	if (arguments->older_than_ms > latest_ms)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("the cutoff for orphan files is more recent than icemaint.min_orphan_age "
+					   "allows (%d seconds ago)",
+					   setting_min_orphan_age),
+				errdetail("A younger file may belong to a write that has not committed yet."),
+				errhint("Pass an older cutoff, or lower icemaint.min_orphan_age."));
+	return arguments->older_than_ms;
+}
+
+void
+guard_allowed_location(const Table *table, const char *location)
+{
+	List *allowed = catalog_allowed_locations(table->catalog);
+
+	if (allowed != NIL && !path_within_any(location, allowed))
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("\"%s\" of table %s lies outside the catalog's allowed locations", location,
+					   table->label),
+				errhint("They are %s. Set the catalog property icemaint.allowed-locations.",
+						text_join(allowed, ", ")));
+}
+
+const char *
+guard_sweep_directory(const Task *task, const Table *table)
+{
+	List *own = metadata_own_directories(table->json, table->metadata_file);
+	const char *directory = linitial(own);
+
+	if (task->arguments.location != NULL)
+	{
+		directory = path_without_trailing_slash(text_trim(task->arguments.location));
+		if (!path_within_any(directory, own))
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("location \"%s\" is not within the location or write paths of table %s",
+						   directory, table->label),
+					errhint("Those are %s.", text_join(own, ", ")));
+	}
+
+	/* A view's files are told by their uuid, wherever they lie. */
+	if (table->metadata != NULL)
+		neighbours_refuse_shared(task, table, directory);
+
+	/* The local engine holds each file against these two; for Spark, this is the only chance. */
+	if (task->engine != NULL)
+		guard_allowed_location(table, directory);
+	if (task->engine != NULL && table->metadata != NULL)
+		orphan_listing_refuse_strangers(
+			NULL, table, orphan_options_parse(task->arguments.options).ignored_uuids);
+	return directory;
+}

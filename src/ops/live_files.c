@@ -1,0 +1,77 @@
+/*
+ * live_files.c
+ *	  The files that a table still needs.
+ */
+#include "postgres.h"
+
+#include "base/path.h"
+#include "ops/live_files.h"
+
+LiveFiles *
+live_files_create(const Table *table)
+{
+	LiveFiles *live = palloc0(sizeof(LiveFiles));
+
+	live->paths = path_set_create();
+	live->walk = walk_create(table->storage);
+	live->table = table;
+	return live;
+}
+
+static void
+add_file(void *arg, const ReachedFile *file)
+{
+	LiveFiles *live = arg;
+
+	/* It could be another spelling of any file at all. */
+	if (path_is_ambiguous(file->location))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("table %s refers to \"%s\", but relative paths and \"..\" are not allowed",
+					   live->table->label, pnstrdup(file->location.data, file->location.len)));
+	path_set_add(live->paths, file->location);
+	if (live->observer != NULL)
+		live->observer(live->observer_arg, file);
+}
+
+void
+live_files_add_snapshots(LiveFiles *live, const Table *table, const List *snapshots)
+{
+	live->table = table;
+	walk_snapshots(live->walk, table->metadata, snapshots, WALK_RETAINED, add_file, live);
+}
+
+static void
+add_metadata_file(LiveFiles *live, const char *location)
+{
+	add_file(live, &(ReachedFile){bytes_of_string(location), FILE_METADATA, STORAGE_MISSING});
+}
+
+void
+live_files_add_metadata(LiveFiles *live, const Table *table)
+{
+	List *previous = table->metadata != NULL ? metadata_previous_files(table->metadata) : NIL;
+	ListCell *cell;
+
+	live->table = table;
+	add_metadata_file(live, table->metadata_file);
+	foreach(cell, previous)
+		add_metadata_file(live, lfirst(cell));
+}
+
+void
+live_files_add_table(LiveFiles *live, const Table *table)
+{
+	live_files_add_metadata(live, table);
+	if (table->metadata != NULL)
+		live_files_add_snapshots(live, table, metadata_all_snapshots(table->metadata));
+}
+
+bool
+live_files_hold(const LiveFiles *live, const char *location)
+{
+	PathMatch match = path_set_match(live->paths, bytes_of_string(location));
+
+	return match == PATH_PRESENT || (match == PATH_OTHER_PREFIX && !live->prefixes_must_match) ||
+		   strcmp(path_file_name(location), "version-hint.text") == 0 ||
+		   catalog_owns_file(live->table, location);
+}

@@ -1,0 +1,40 @@
+/*
+ * live_files.h
+ *	  The files that a table still needs. It only ever grows.
+ */
+#ifndef ICEMAINT_LIVE_FILES_H
+#define ICEMAINT_LIVE_FILES_H
+
+#include "base/path_set.h"
+#include "catalog/catalogs.h"
+#include "iceberg/walk.h"
+
+typedef struct LiveFiles
+{
+	PathSet *paths;
+	Walk *walk;
+	const Table *table; /* as last added */
+
+	/* Unless this is set, a path under another scheme or authority is taken for the same file. */
+	bool prefixes_must_match;
+
+	/* Optional: sees each file as it is added. */
+	WalkCallback observer;
+	void *observer_arg;
+} LiveFiles;
+
+/* Empty, in the current memory context. */
+extern LiveFiles *live_files_create(const Table *table);
+
+/* Adds what these snapshots reach. Anything unreadable is an error. */
+extern void live_files_add_snapshots(LiveFiles *live, const Table *table, const List *snapshots);
+
+/* Adds the current metadata file and those in its log. */
+extern void live_files_add_metadata(LiveFiles *live, const Table *table);
+
+/* Adds both, for all of the table's snapshots. */
+extern void live_files_add_table(LiveFiles *live, const Table *table);
+
+extern bool live_files_hold(const LiveFiles *live, const char *location);
+
+#endif

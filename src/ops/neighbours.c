@@ -1,0 +1,247 @@
+/*
+ * neighbours.c
+ *	  Where the other objects of a catalog keep their files.
+ *
+ * Finding out means loading every object, so a worker does it once for an operation, and keeps the
+ * places sorted: sweeping N tables then costs N loads, not N squared. A table that is made while
+ * the operation runs is not seen here, but its files are young, and its metadata files give it
+ * away in the listing.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "base/db.h"
+#include "base/path.h"
+#include "base/progress.h"
+#include "ops/neighbours.h"
+
+#define KEPT_SURVEYS 4
+
+typedef struct Place
+{
+	char *key; /* the path alone, with a trailing slash */
+	const char *directory;
+	const char *owner;
+	bool holds_files; /* at any depth; a table's location by itself does not say so */
+} Place;
+
+typedef struct Survey
+{
+	MemoryContext context;
+	int64 operation_id;
+	int64 operation_started_ms;
+	const char *catalog;
+	List *places; /* by key */
+} Survey;
+
+/* The most recently used comes last. In TopMemoryContext. */
+static List *surveys = NIL;
+
+typedef struct Visit
+{
+	Survey *survey;
+	Catalog *catalog;
+	const CatalogObject *object;
+} Visit;
+
+static char *
+key_of(const char *directory)
+{
+	Bytes path = path_parse(bytes_of_string(path_without_trailing_slash(directory))).path;
+
+	return psprintf("%.*s/", (int) path.len, path.data);
+}
+
+static void
+add_place(const Visit *visit, const char *directory, bool holds_files)
+{
+	const char *key = key_of(directory);
+	const char *owner = object_name_text(visit->catalog->config.name, visit->object->name);
+	MemoryContext caller = MemoryContextSwitchTo(visit->survey->context);
+	Place *place = palloc(sizeof(Place));
+
+	*place = (Place){pstrdup(key), pstrdup(directory), pstrdup(owner), holds_files};
+	visit->survey->places = lappend(visit->survey->places, place);
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+add_places_of_object(void *arg)
+{
+	const Visit *visit = arg;
+	const Table *table = catalog_peek(visit->catalog, visit->object->name);
+	List *own;
+	ListCell *cell;
+
+	if (table == NULL)
+		return;
+	own = metadata_own_directories(table->json, table->metadata_file);
+	foreach(cell, own)
+		add_place(visit, lfirst(cell), foreach_current_index(cell) > 0);
+	add_place(visit, path_join(linitial(own), "data"), true);
+	add_place(visit, path_directory(table->metadata_file), true);
+}
+
+/*
+ * One broken table must not stop the sweep of all others, so we go by where its metadata file
+ * lies, if the listing says. A failure that may pass is another matter: we would be guessing.
+ */
+static void
+add_places_of_broken_object(const Visit *visit, const ErrorData *error)
+{
+	const char *file = visit->object->metadata_file;
+	const char *directory = file != NULL ? path_directory(file) : NULL;
+
+	if (ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_CONNECTION_EXCEPTION ||
+		ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_INSUFFICIENT_RESOURCES)
+		ereport(ERROR, errcode(error->sqlerrcode),
+				errmsg("could not find out where %s keeps its files: %s",
+					   object_name_text(visit->catalog->config.name, visit->object->name),
+					   error->message));
+	if (directory == NULL)
+		return;
+	add_place(visit, directory, true);
+	if (strcmp(path_file_name(directory), "metadata") == 0)
+		add_place(visit, path_join(path_directory(directory), "data"), true);
+}
+
+static int
+compare_places(const ListCell *a, const ListCell *b)
+{
+	return strcmp(((const Place *) lfirst(a))->key, ((const Place *) lfirst(b))->key);
+}
+
+static Survey *
+take_survey(const Task *task)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "icemaint neighbours", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "icemaint neighbour", ALLOCSET_DEFAULT_SIZES);
+	Survey *survey = MemoryContextAlloc(context, sizeof(Survey));
+	List *objects = catalog_list(task->catalog, NIL, true);
+	ListCell *cell;
+
+	*survey = (Survey){context, task->operation_id, task->operation_started_ms,
+					   MemoryContextStrdup(context, task->catalog->config.name)};
+	progress_phase("finding other tables' locations", list_length(objects));
+	foreach(cell, objects)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(scratch);
+		Visit visit = {survey, task->catalog, lfirst(cell)};
+		ErrorData *error = db_try(add_places_of_object, &visit);
+
+		if (error != NULL)
+			add_places_of_broken_object(&visit, error);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(scratch);
+		progress_advance(1);
+		CHECK_FOR_INTERRUPTS();
+	}
+	list_sort(survey->places, compare_places);
+	MemoryContextSetParent(context, TopMemoryContext);
+	return survey;
+}
+
+static const Survey *
+find_survey(const Task *task)
+{
+	Survey *survey = NULL;
+	MemoryContext caller;
+	ListCell *cell;
+
+	foreach(cell, surveys)
+	{
+		Survey *kept = lfirst(cell);
+
+		if (kept->operation_id == task->operation_id &&
+			kept->operation_started_ms == task->operation_started_ms &&
+			strcmp(kept->catalog, task->catalog->config.name) == 0)
+			survey = kept;
+	}
+	if (survey == NULL)
+		survey = take_survey(task);
+
+	caller = MemoryContextSwitchTo(TopMemoryContext);
+	surveys = lappend(list_delete_ptr(surveys, survey), survey);
+	if (list_length(surveys) > KEPT_SURVEYS)
+	{
+		MemoryContextDelete(((Survey *) linitial(surveys))->context);
+		surveys = list_delete_first(surveys);
+	}
+	MemoryContextSwitchTo(caller);
+	return survey;
+}
+
+/* The index of the first place whose key is not before "key". */
+static int
+lower_bound(const List *places, const char *key)
+{
+	int low = 0;
+	int high = list_length(places);
+
+	while (low < high)
+	{
+		int middle = low + (high - low) / 2;
+
+		if (strcmp(((const Place *) list_nth(places, middle))->key, key) < 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+/* Only two different S3 buckets are surely different stores; a name node goes by many names. */
+static bool
+may_be_same_store(const char *a, const char *b)
+{
+	PathParts left = path_parse(bytes_of_string(a));
+	PathParts right = path_parse(bytes_of_string(b));
+
+	if (path_has_scheme(a, "s3") || path_has_scheme(b, "s3"))
+		return bytes_equal(left.authority, right.authority);
+	return left.scheme.len == 0 || right.scheme.len == 0 ||
+		   path_has_scheme(a, "file") == path_has_scheme(b, "file");
+}
+
+/* Another object's place with this key; with "below", also one whose key begins with it. */
+static const Place *
+find_place(const List *places, const char *key, bool below, const Table *table,
+		   const char *directory)
+{
+	for (int i = lower_bound(places, key); i < list_length(places); i++)
+	{
+		const Place *place = list_nth(places, i);
+
+		if (strncmp(place->key, key, strlen(key) + (below ? 0 : 1)) != 0)
+			break;
+		if ((below || place->holds_files) && strcmp(place->owner, table->label) != 0 &&
+			may_be_same_store(place->directory, directory))
+			return place;
+	}
+	return NULL;
+}
+
+void
+neighbours_refuse_shared(const Task *task, const Table *table, const char *directory)
+{
+	const List *places = find_survey(task)->places;
+	char *key = key_of(directory);
+	const Place *place = find_place(places, key, true, table, directory);
+
+	for (size_t len = strlen(key) - 1; place == NULL && len > 0; len--)
+	{
+		key[len] = '\0';
+		if (key[len - 1] == '/')
+			place = find_place(places, key, false, table, directory);
+	}
+	if (place != NULL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+				errmsg("\"%s\" of table %s is shared with %s, which keeps files in \"%s\"",
+					   directory, table->label, place->owner, place->directory),
+				errhint("The other's files would be taken for orphans. Give each table a location "
+						"of its own."));
+}

@@ -1,0 +1,134 @@
+/*
+ * operation.c
+ *	  The list of operations, and what is the same around each of them.
+ */
+#include "postgres.h"
+
+#include "base/db.h"
+#include "base/text.h"
+#include "ops/delegate.h"
+#include "ops/recovery.h"
+#include "store/file_batch.h"
+#include "store/journal.h"
+
+static const Operation *const operations[] = {
+	&expire_snapshots_operation,
+	&remove_orphan_files_operation,
+	&rewrite_manifests_operation,
+	&rewrite_data_files_operation,
+	&rewrite_position_delete_files_operation,
+	&inspect_operation,
+	&verify_operation,
+	&maintain_operation,
+};
+
+const Operation *
+operation_find(const char *name)
+{
+	char *spelled = text_trim(name);
+	List *names = NIL;
+
+	for (char *c = spelled; (c = strchr(c, '_')) != NULL;)
+		*c = '-';
+	for (size_t i = 0; i < lengthof(operations); i++)
+	{
+		if (operations[i] == NULL)
+			continue;
+		if (pg_strcasecmp(operations[i]->name, spelled) == 0)
+			return operations[i];
+		names = lappend(names, unconstify(char *, operations[i]->name));
+	}
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("unknown operation \"%s\"", name),
+			errhint("The operations are: %s.", text_join(names, ", ")));
+}
+
+static bool
+is_delegated(const Operation *operation, const EngineConfig *engine)
+{
+	return engine != NULL && !operation->any_engine;
+}
+
+void
+operation_check(const Operation *operation, const Arguments *arguments, const EngineConfig *engine)
+{
+	if (is_delegated(operation, engine))
+		delegate_check(operation, arguments, engine);
+	else if (operation->run == NULL)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("the local engine cannot run %s", operation->name),
+				errhint("Use a Spark engine: see icemaint.create_engine()."));
+	else if (operation->check != NULL)
+		operation->check(arguments);
+}
+
+void
+operation_zero_counters(const Operation *operation, bool local, json_t *counters)
+{
+	for (const char *const *key = operation->result_keys; key != NULL && *key != NULL; key++)
+	{
+		if (local || operation->any_engine)
+			json_add_int(counters, *key, 0);
+	}
+}
+
+/* What a dry run reported before it was interrupted would be there twice. */
+static void
+forget_dry_run(const Operation *operation, Task *task)
+{
+	file_batch_forget_task(task->id);
+	json_object_clear(task->counters);
+	operation_zero_counters(operation, task->engine == NULL, task->counters);
+}
+
+void
+operation_dispatch(const Operation *operation, Task *task)
+{
+	if (is_delegated(operation, task->engine))
+		delegate_run(operation, task);
+	else
+		operation->run(task);
+}
+
+void
+operation_run(const Operation *operation, Task *task)
+{
+	if (task->attempt > 1 && task->arguments.dry_run)
+		forget_dry_run(operation, task);
+	else if (task->attempt > 1 && recovery_run(task, RECOVER_ALL) && operation->single_intent)
+		return;
+	operation_dispatch(operation, task);
+
+	/* Our commit may have settled one of an earlier attempt that was in doubt. */
+	if (task->attempt > 1)
+		recovery_run(task, RECOVER_OUTPUTS);
+}
+
+void
+operation_abandon(Task *task, bool cancelled)
+{
+	journal_postpone(task->id, false);
+	if (task->engine != NULL)
+		delegate_abandon(task);
+	recovery_run(task, cancelled ? RECOVER_CANCELLED : RECOVER_OUTPUTS);
+}
+
+static void
+recover_all(void *task)
+{
+	recovery_run(task, RECOVER_ALL);
+}
+
+void
+operation_resume_deletions(Task *task)
+{
+	ErrorData *error;
+
+	journal_postpone(task->id, true);
+	error = db_try(recover_all, task);
+	if (error != NULL)
+	{
+		journal_record_error(task->id, error->message);
+		ReThrowError(error);
+	}
+}

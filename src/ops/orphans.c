@@ -1,0 +1,274 @@
+/*
+ * orphans.c
+ *	  remove_orphan_files: deletes old files in a table's location that its metadata does not reach.
+ *
+ * Here a misread path costs a live file, so the listing and the metadata must be seen to agree on
+ * the current snapshot before anything goes.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "base/path.h"
+#include "base/progress.h"
+#include "base/properties.h"
+#include "base/text.h"
+#include "ops/gate.h"
+#include "ops/guards.h"
+#include "ops/live_files.h"
+#include "ops/operation.h"
+#include "ops/orphan_listing.h"
+#include "ops/orphan_options.h"
+
+#define STAT_BATCH 1000
+
+/* What it means if a live file is not in the listing. */
+typedef enum Expectation
+{
+	MUST_BE_LISTED, /* it was in the current snapshot before the listing began */
+	MUST_EXIST,		/* it is in the current snapshot, but may be newer than the listing */
+	MAY_BE_MISSING
+} Expectation;
+
+typedef struct Comparison
+{
+	const Table *table;
+	const OrphanListing *listing;
+	LiveFiles *live;
+	Expectation expectation;
+	Spool *must_exist;
+	const char *real_directory; /* NULL on storage without links */
+	MemoryContext scratch;
+} Comparison;
+
+static void
+refuse_unlisted(const Comparison *comparison, const char *location)
+{
+	ereport(ERROR, errcode(ERRCODE_UNDEFINED_FILE),
+			errmsg("live file \"%s\" of table %s is missing from the listing of \"%s\"", location,
+				   comparison->table->label, comparison->listing->directory),
+			errhint("The table is damaged, or its paths are being misread. icemaint.verify() lists "
+					"the files that are missing."));
+}
+
+/* A file that the table knows by way of a link would look like an orphan under its real name. */
+static void
+protect_link_target(const Comparison *comparison, const char *location)
+{
+	const char *real = storage_resolve_links(comparison->table->storage, location);
+
+	if (real != NULL && path_within(real, comparison->real_directory))
+		path_set_add(comparison->live->paths,
+					 bytes_of_string(psprintf("%s%s", comparison->listing->directory,
+											  real + strlen(comparison->real_directory))));
+}
+
+static void
+compare_with_listing(void *arg, const ReachedFile *file)
+{
+	Comparison *comparison = arg;
+	MemoryContext caller;
+	char *location;
+
+	if (path_set_match(comparison->listing->files, file->location) != PATH_ABSENT)
+		return;
+	caller = MemoryContextSwitchTo(comparison->scratch);
+	location = pnstrdup(file->location.data, file->location.len);
+	if (comparison->expectation != MAY_BE_MISSING && file->kind != FILE_STATISTICS &&
+		orphan_listing_covers(comparison->listing, location))
+	{
+		if (comparison->expectation == MUST_BE_LISTED)
+			refuse_unlisted(comparison, location);
+		spool_put(comparison->must_exist, file->location, 0);
+	}
+	if (comparison->real_directory != NULL)
+		protect_link_target(comparison, location);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(comparison->scratch);
+}
+
+static void
+check_existence(const Comparison *comparison)
+{
+	MemoryContext caller = MemoryContextSwitchTo(comparison->scratch);
+	FileInfo files[STAT_BATCH];
+	const char *location;
+	int64 unused;
+	int count;
+
+	do
+	{
+		for (count = 0;
+			 count < STAT_BATCH && (location = spool_next(comparison->must_exist, &unused));
+			 count++)
+			files[count] = (FileInfo){pstrdup(location)};
+		storage_stat_many(comparison->table->storage, files, count);
+		for (int i = 0; i < count; i++)
+		{
+			if (files[i].size == STORAGE_MISSING)
+				refuse_unlisted(comparison, files[i].location);
+		}
+		MemoryContextReset(comparison->scratch);
+	} while (count == STAT_BATCH);
+	MemoryContextSwitchTo(caller);
+}
+
+/* Adds what was current in "state" of the table, as far as the table still has it. */
+static void
+add_current(Comparison *comparison, const Table *state, Expectation expectation)
+{
+	const Table *table = comparison->table;
+	const Snapshot *snapshot =
+		metadata_snapshot(table->metadata, state->metadata->current_snapshot_id);
+
+	comparison->expectation = expectation;
+	if (strcmp(state->metadata_file, table->metadata_file) == 0)
+		compare_with_listing(comparison, &(ReachedFile){bytes_of_string(table->metadata_file),
+														FILE_METADATA, STORAGE_MISSING});
+	if (snapshot != NULL)
+		live_files_add_snapshots(comparison->live, table,
+								 list_make1(unconstify(Snapshot *, snapshot)));
+}
+
+static LiveFiles *
+gather_live_files(const Table *before, const Table *table, const OrphanListing *listing,
+				  const OrphanOptions *options)
+{
+	LiveFiles *live = live_files_create(table);
+	Comparison comparison = {
+		.table = table,
+		.listing = listing,
+		.live = live,
+		.must_exist = spool_create(),
+		.real_directory = storage_resolve_links(table->storage, listing->directory),
+		.scratch =
+			AllocSetContextCreate(CurrentMemoryContext, "icemaint orphans", ALLOCSET_DEFAULT_SIZES),
+	};
+
+	progress_phase("reading manifests", PROGRESS_UNKNOWN);
+	path_set_equate(live->paths, options->equal_schemes, options->equal_authorities);
+	live->prefixes_must_match = options->mismatch_mode == MISMATCH_DELETE;
+	live->observer = compare_with_listing;
+	live->observer_arg = &comparison;
+
+	add_current(&comparison, before, MUST_BE_LISTED);
+	add_current(&comparison, table, MUST_EXIST);
+	comparison.expectation = MAY_BE_MISSING;
+	live_files_add_table(live, table);
+	live->observer = NULL;
+	check_existence(&comparison);
+	return live;
+}
+
+static void
+condemn_orphans(Gate *gate, const OrphanListing *listing, const LiveFiles *live,
+				PrefixMismatchMode mode)
+{
+	const char *location;
+	int64 size;
+
+	progress_phase("finding orphans", PROGRESS_UNKNOWN);
+	while ((location = spool_next(listing->old_files, &size)) != NULL)
+	{
+		PathMatch match = path_set_match(live->paths, bytes_of_string(location));
+
+		progress_advance(1);
+		if (match == PATH_OTHER_PREFIX && mode == MISMATCH_ERROR)
+			ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_ALIAS),
+					errmsg("table %s refers to a file with the path of \"%s\", but under another "
+						   "scheme or authority",
+						   live->table->label, location),
+					errhint("If both name the same store, say so with the option equal_schemes or "
+							"equal_authorities. Otherwise set prefix_mismatch_mode to IGNORE or "
+							"DELETE."));
+		if (match == PATH_OTHER_PREFIX && mode == MISMATCH_IGNORE)
+			gate_skip(gate, location, FILE_ORPHAN, size, GATE_OTHER_PREFIX);
+		else if (match != PATH_PRESENT && !live_files_hold(live, location))
+			gate_condemn(gate, location, FILE_ORPHAN, size);
+	}
+}
+
+/* A view owns only its metadata files, and they do not name each other. */
+static void
+condemn_old_view_files(Gate *gate, const OrphanListing *listing, const LiveFiles *live)
+{
+	const char *own_uuid = catalog_object_uuid(live->table);
+	const char *current = path_file_name(live->table->metadata_file);
+	const char **uuids;
+	List *old = NIL;
+	ListCell *cell;
+
+	foreach(cell, listing->metadata_files)
+	{
+		const FileInfo *file = lfirst(cell);
+
+		if (file->modified_ms < listing->cutoff_ms &&
+			strcmp(path_file_name(file->location), current) != 0)
+			old = lappend(old, lfirst(cell));
+	}
+	uuids = orphan_listing_read_uuids(live->table, old);
+	foreach(cell, old)
+	{
+		const FileInfo *file = lfirst(cell);
+		const char *uuid = uuids[foreach_current_index(cell)];
+
+		if (uuid != NULL && own_uuid != NULL && pg_strcasecmp(uuid, own_uuid) == 0)
+			gate_condemn(gate, file->location, FILE_ORPHAN, file->size);
+	}
+}
+
+static void
+run(Task *task)
+{
+	OrphanOptions options = orphan_options_parse(task->arguments.options);
+	int64 cutoff_ms = guard_orphan_cutoff(&task->arguments);
+	const Table *before = catalog_load(task->catalog, task->name);
+	const OrphanListing *listing;
+	const Table *table;
+	LiveFiles *live;
+	Gate *gate;
+
+	guard_gc_enabled(before);
+	listing = orphan_listing_take(before, guard_sweep_directory(task, before), cutoff_ms);
+	json_put_int(task->counters, "scanned-files", listing->scanned);
+
+	/* After the listing, so that whatever was committed meanwhile counts as live. */
+	table = catalog_reload(before);
+	guard_gc_enabled(table);
+	gate = gate_open(task, table);
+	if (table->metadata != NULL)
+	{
+		orphan_listing_refuse_strangers(listing, table, options.ignored_uuids);
+		live = gather_live_files(before, table, listing, &options);
+		condemn_orphans(gate, listing, live, options.mismatch_mode);
+	}
+	else
+	{
+		live = live_files_create(table);
+		live_files_add_metadata(live, table);
+		condemn_old_view_files(gate, listing, live);
+	}
+	gate_finish(gate, live);
+}
+
+static void
+check(const Arguments *arguments)
+{
+	property_check_keys(arguments->options, orphan_option_names, "remove-orphan-files");
+	orphan_options_parse(arguments->options);
+	guard_orphan_cutoff(arguments);
+	if (arguments->location != NULL && (!path_is_absolute(text_trim(arguments->location)) ||
+										path_climbs(text_trim(arguments->location))))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("location \"%s\" is not an absolute path", arguments->location),
+				errhint("Write it as s3://bucket/prefix or file:///directory, without \"..\"."));
+}
+
+const Operation remove_orphan_files_operation = {
+	.name = "remove-orphan-files",
+	.arguments = (const char *const[]){"older_than", "location", "options", NULL},
+	.result_keys = (const char *const[]){DELETION_RESULT_KEYS, "scanned-files", NULL},
+	.check = check,
+	.run = run,
+	.single_intent = true,
+};

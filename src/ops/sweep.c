@@ -1,0 +1,273 @@
+/*
+ * sweep.c
+ *	  Deletes the files of a journalled intent.
+ *
+ * A file's new state and the task's counters change in one transaction, so that the result is
+ * right however often the work is interrupted.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "base/clock.h"
+#include "base/db.h"
+#include "base/path.h"
+#include "base/progress.h"
+#include "base/text.h"
+#include "ops/sweep.h"
+
+/* Enough for a driver to have several requests of a thousand keys in flight. */
+#define BATCHES_AT_ONCE 8
+
+static const char *const deleted_keys[FILE_KINDS] = {
+	[FILE_DATA] = "deleted-data-files",
+	[FILE_POSITION_DELETES] = "deleted-position-delete-files",
+	[FILE_EQUALITY_DELETES] = "deleted-equality-delete-files",
+	[FILE_MANIFEST] = "deleted-manifest-files",
+	[FILE_MANIFEST_LIST] = "deleted-manifest-lists",
+	[FILE_STATISTICS] = "deleted-statistics-files",
+	[FILE_METADATA] = "deleted-metadata-files",
+};
+
+typedef struct Sweep
+{
+	Task *task;
+	Intent *intent;
+	const LiveFiles *live;
+	Bounds bounds;
+	bool recheck_bounds;
+	bool may_have_deleted; /* so a missing file is one that we deleted before a crash */
+	int64 last_batch_id;
+	int64 failures;
+	char *first_failure;
+	MemoryContext context;
+} Sweep;
+
+Bounds
+sweep_bounds(const Table *table)
+{
+	return (Bounds){table->storage, metadata_own_directories(table->json, table->metadata_file),
+					catalog_allowed_locations(table->catalog)};
+}
+
+const char *
+sweep_refusal(const Bounds *bounds, const char *location)
+{
+	/* The journal holds text, and must give back the very same name. */
+	if (!text_is_utf8(location, strlen(location)))
+		return "its name is not UTF-8";
+	if (!path_within_any(location, bounds->own))
+		return "it lies outside the table's location and write paths";
+	if (bounds->allowed != NIL && !path_within_any(location, bounds->allowed))
+		return "it lies outside the catalog's allowed locations (icemaint.allowed-locations, or "
+			   "else warehouse)";
+	return storage_refusal(bounds->storage, location);
+}
+
+void
+sweep_count_file(json_t *amounts, const BatchedFile *file)
+{
+	if (file->state == FILE_SKIPPED)
+		json_add_int(amounts, "skipped-files", 1);
+	else if (file->state == FILE_PENDING || file->state == FILE_FAILED)
+		json_add_int(amounts, "pending-files", 1);
+	else
+	{
+		json_add_int(amounts, "deleted-files", 1);
+		json_add_int(amounts, "deleted-bytes", Min(Max(file->size, 0), MAX_FILE_SIZE));
+		if (deleted_keys[file->kind] != NULL)
+			json_add_int(amounts, deleted_keys[file->kind], 1);
+	}
+}
+
+void
+sweep_commit_counting(Task *task, const Intent *intent, const json_t *amounts)
+{
+	json_t *counters = json_shallow_copy(task->counters);
+
+	journal_count(counters, intent->step, amounts);
+	journal_save_counters(task->id, counters);
+	db_commit();
+
+	/* Only now: the runner saves these after an error too. */
+	journal_count(task->counters, intent->step, amounts);
+}
+
+void
+sweep_confirm(Task *task, Intent *intent, const Table *fresh)
+{
+	const char *objection =
+		fresh != NULL ? catalog_audit_commit(fresh, intent->base_file, intent->evidence) : NULL;
+	int64 delay_ms = catalog_delete_delay_ms(task->catalog);
+	json_t *amounts = intent->counts != NULL ? intent->counts : json_new_object();
+
+	intent->state = INTENT_DELETING;
+	intent->counts = intent->evidence = NULL;
+	intent->begun = delay_ms == 0;
+	if (delay_ms > 0 && json_integer_value(json_object_get(amounts, "pending-files")) > 0)
+		intent->not_before_ms = clock_now_ms() + delay_ms;
+
+	db_begin();
+	journal_save(intent);
+	if (objection != NULL)
+	{
+		json_add_ints(amounts, journal_keep_files(intent, objection));
+		journal_remove(intent);
+	}
+	sweep_commit_counting(task, intent, amounts);
+
+	if (objection != NULL)
+		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				errmsg("the commit to table %s landed, but no file was deleted: %s", fresh->label,
+					   objection));
+}
+
+static bool
+is_open(const BatchedFile *file)
+{
+	return file->state == FILE_PENDING || file->state == FILE_FAILED;
+}
+
+static void
+settle(BatchedFile *file, FileState state, const char *reason, json_t *amounts)
+{
+	file->state = state;
+	file->reason = reason;
+	json_add_int(amounts, "pending-files", -1);
+	sweep_count_file(amounts, file);
+}
+
+static const char *
+reason_to_keep(const Sweep *sweep, const char *location)
+{
+	if (live_files_hold(sweep->live, location))
+		return "the table still refers to it";
+	return sweep->recheck_bounds ? sweep_refusal(&sweep->bounds, location) : NULL;
+}
+
+static void
+record_outcome(Sweep *sweep, BatchedFile *file, const DeleteRequest *request, json_t *amounts)
+{
+	if (request->error != NULL)
+	{
+		settle(file, FILE_FAILED, request->error, amounts);
+		if (sweep->failures++ == 0)
+			sweep->first_failure = MemoryContextStrdup(
+				sweep->context, psprintf("\"%s\": %s", file->location, request->error));
+	}
+	else if (request->was_missing && !sweep->may_have_deleted)
+		settle(file, FILE_SKIPPED, SWEEP_ALREADY_MISSING, amounts);
+	else
+		settle(file, FILE_DELETED, NULL, amounts);
+}
+
+static void
+delete_batches(Sweep *sweep, FileBatch **batches, int nbatches, json_t *amounts)
+{
+	DeleteRequest *requests = palloc0(sizeof(DeleteRequest) * FILE_BATCH_SIZE * nbatches);
+	BatchedFile **files = palloc(sizeof(BatchedFile *) * FILE_BATCH_SIZE * nbatches);
+	int count = 0;
+
+	for (int b = 0; b < nbatches; b++)
+	{
+		for (BatchedFile *file = batches[b]->files; file < batches[b]->files + batches[b]->count;
+			 file++)
+		{
+			const char *reason = is_open(file) ? reason_to_keep(sweep, file->location) : NULL;
+
+			if (reason != NULL)
+				settle(file, FILE_SKIPPED, reason, amounts);
+			else if (is_open(file))
+			{
+				files[count] = file;
+				requests[count++].location = file->location;
+			}
+		}
+	}
+	storage_delete_many(sweep->bounds.storage, requests, count);
+	for (int i = 0; i < count; i++)
+		record_outcome(sweep, files[i], &requests[i], amounts);
+	progress_advance(count);
+}
+
+/* False once it has dealt with the last batch. */
+static bool
+sweep_some(Sweep *sweep)
+{
+	FileBatch *batches[BATCHES_AT_ONCE];
+	json_t *amounts = json_new_object();
+	int nbatches = 0;
+
+	while (nbatches < BATCHES_AT_ONCE &&
+		   (batches[nbatches] = file_batch_next(sweep->intent->id, sweep->last_batch_id)) != NULL)
+		sweep->last_batch_id = batches[nbatches++]->id;
+	delete_batches(sweep, batches, nbatches, amounts);
+	sweep->may_have_deleted = false;
+
+	db_begin();
+	for (int b = 0; b < nbatches; b++)
+		file_batch_update(batches[b]);
+	if (nbatches < BATCHES_AT_ONCE && sweep->failures == 0)
+		journal_remove(sweep->intent);
+	sweep_commit_counting(sweep->task, sweep->intent, amounts);
+	return nbatches == BATCHES_AT_ONCE;
+}
+
+void
+sweep_condemned(Task *task, Intent *intent, const LiveFiles *live, bool resumed)
+{
+	Sweep sweep = {task,
+				   intent,
+				   live,
+				   sweep_bounds(live->table),
+				   resumed,
+				   resumed && intent->begun,
+				   .context = CurrentMemoryContext};
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "icemaint sweep", ALLOCSET_DEFAULT_SIZES);
+	char *message;
+
+	progress_phase("deleting files",
+				   json_integer_value(json_object_get(task->counters, "pending-files")));
+	if (!intent->begun)
+	{
+		intent->begun = true;
+		journal_save(intent);
+	}
+	MemoryContextSwitchTo(scratch);
+	while (sweep_some(&sweep))
+		MemoryContextReset(scratch);
+	MemoryContextSwitchTo(sweep.context);
+	MemoryContextDelete(scratch);
+
+	if (sweep.failures == 0)
+		return;
+	message = psprintf("could not delete " INT64_FORMAT " of the files of table %s, such as %s",
+					   sweep.failures, live->table->label, sweep.first_failure);
+	journal_record_error(task->id, message);
+	ereport(ERROR, errcode(ERRCODE_IO_ERROR), errmsg_internal("%s", message),
+			errhint("icemaint.operation_files lists them. They are tried again later."));
+}
+
+void
+sweep_outputs(const Table *table, const List *outputs)
+{
+	Bounds bounds = sweep_bounds(table);
+	DeleteRequest *requests = palloc0(sizeof(DeleteRequest) * list_length(outputs));
+	int count = 0;
+	ListCell *cell;
+
+	foreach(cell, outputs)
+	{
+		if (sweep_refusal(&bounds, lfirst(cell)) == NULL)
+			requests[count++].location = lfirst(cell);
+	}
+	storage_delete_many(table->storage, requests, count);
+	for (int i = 0; i < count; i++)
+	{
+		if (requests[i].error != NULL)
+			ereport(ERROR, errcode(ERRCODE_IO_ERROR),
+					errmsg("could not delete the unused file \"%s\" of table %s: %s",
+						   requests[i].location, table->label, requests[i].error));
+	}
+}

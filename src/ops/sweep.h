@@ -1,0 +1,51 @@
+/*
+ * sweep.h
+ *	  The inside of the deletion gate: what it and its recovery share. Operations use gate.h.
+ *
+ * sweep.c is the only caller of storage_delete_many.
+ */
+#ifndef ICEMAINT_SWEEP_H
+#define ICEMAINT_SWEEP_H
+
+#include "ops/live_files.h"
+#include "ops/task.h"
+#include "store/file_batch.h"
+#include "store/journal.h"
+
+#define SWEEP_ALREADY_MISSING "it was already missing"
+
+/* Where a table's files may be written and deleted. */
+typedef struct Bounds
+{
+	Storage *storage;
+	List *own;
+	List *allowed;
+} Bounds;
+
+extern Bounds sweep_bounds(const Table *table);
+
+/* Why the location is out of bounds, or NULL. */
+extern const char *sweep_refusal(const Bounds *bounds, const char *location);
+
+/* Adds a file to the result keys of its state. */
+extern void sweep_count_file(json_t *amounts, const BatchedFile *file);
+
+/* Like db_commit, but adds "amounts" to the task's result in that same transaction. */
+extern void sweep_commit_counting(Task *task, const Intent *intent, const json_t *amounts);
+
+/*
+ * Moves an intent on to deleting, and counts it. If the catalog did more than its commit asked,
+ * its files are kept instead, and that is an error. "fresh" is NULL if there was no commit.
+ */
+extern void sweep_confirm(Task *task, Intent *intent, const Table *fresh);
+
+/*
+ * Deletes the intent's pending files, but for those that "live" holds, and removes the intent. A
+ * file that cannot be deleted is an error once all have been tried, and the intent stays.
+ */
+extern void sweep_condemned(Task *task, Intent *intent, const LiveFiles *live, bool resumed);
+
+/* Deletes outputs, given as a List of locations. */
+extern void sweep_outputs(const Table *table, const List *outputs);
+
+#endif

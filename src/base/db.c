@@ -14,7 +14,6 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_extension.h"
 #include "catalog/pg_type.h"
-#include "common/hashfn.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
@@ -23,7 +22,6 @@
 #include "utils/datum.h"
 #include "utils/fmgroids.h"
 #include "utils/guc.h"
-#include "utils/hsearch.h"
 #include "utils/memutils.h"
 #include "utils/resowner.h"
 #include "utils/snapmgr.h"
@@ -31,6 +29,7 @@
 #include "utils/timestamp.h"
 
 #include "base/db.h"
+#include "base/string_map.h"
 #include "base/text.h"
 
 #define MAX_FRAMES 16
@@ -55,12 +54,6 @@ typedef struct Parameters
 	char nulls[MAX_PARAMETERS];
 } Parameters;
 
-typedef struct KeptPlan
-{
-	const char *sql; /* the key */
-	SPIPlanPtr plan;
-} KeptPlan;
-
 typedef struct Extension
 {
 	Oid id;
@@ -69,7 +62,7 @@ typedef struct Extension
 
 static Frame frames[MAX_FRAMES];
 static int depth = 0;
-static HTAB *kept_plans = NULL;
+static StringMap *kept_plans = NULL;
 static Oid pinned_extension = InvalidOid;
 
 static void
@@ -87,30 +80,10 @@ forget_inner_frames(SubXactEvent event, SubTransactionId ended, SubTransactionId
 		depth--;
 }
 
-static uint32
-hash_sql(const void *key, Size size)
-{
-	const char *sql = *(const char *const *) key;
-
-	return hash_bytes((const unsigned char *) sql, (int) strlen(sql));
-}
-
-static int
-compare_sql(const void *a, const void *b, Size size)
-{
-	return strcmp(*(const char *const *) a, *(const char *const *) b);
-}
-
 static void
 initialize(void)
 {
-	HASHCTL control = {.keysize = sizeof(char *),
-					   .entrysize = sizeof(KeptPlan),
-					   .hash = hash_sql,
-					   .match = compare_sql};
-
-	kept_plans =
-		hash_create("icemaint plans", 64, &control, HASH_ELEM | HASH_FUNCTION | HASH_COMPARE);
+	kept_plans = string_map_create(TopMemoryContext);
 	RegisterXactCallback(forget_frames, NULL);
 	RegisterSubXactCallback(forget_inner_frames, NULL);
 }
@@ -276,8 +249,8 @@ db_pin_extension(void)
 	pinned_extension = extension_id(require_extension);
 }
 
-static Datum
-text_array(const List *strings)
+Datum
+db_text_array(const List *strings)
 {
 	Datum *elements = palloc(sizeof(Datum) * list_length(strings));
 	ListCell *cell;
@@ -356,7 +329,7 @@ read_parameters(Parameters *parameters, const char *types, va_list args)
 				add_json(parameters, va_arg(args, const json_t *));
 				break;
 			case 'T':
-				add_parameter(parameters, TEXTARRAYOID, text_array(va_arg(args, const List *)),
+				add_parameter(parameters, TEXTARRAYOID, db_text_array(va_arg(args, const List *)),
 							  false);
 				break;
 			case 'L':
@@ -373,18 +346,16 @@ read_parameters(Parameters *parameters, const char *types, va_list args)
 static SPIPlanPtr
 kept_plan(const char *sql, Parameters *parameters)
 {
-	KeptPlan *kept = hash_search(kept_plans, &sql, HASH_FIND, NULL);
+	void **kept = string_map_slot(kept_plans, sql);
 	SPIPlanPtr plan;
 
-	if (kept != NULL)
-		return kept->plan;
+	if (*kept != NULL)
+		return *kept;
 
 	plan = SPI_prepare(sql, parameters->count, parameters->types);
 	if (plan == NULL || SPI_keepplan(plan) != 0)
 		elog(ERROR, "could not prepare \"%s\": %s", sql, SPI_result_code_string(SPI_result));
-	sql = MemoryContextStrdup(TopMemoryContext, sql);
-	kept = hash_search(kept_plans, &sql, HASH_ENTER, NULL);
-	kept->plan = plan;
+	*kept = plan;
 	return plan;
 }
 

@@ -51,6 +51,9 @@ extern DbResult *db_query(const char *sql, const char *types, ...);
 /* The same, for a query of one column whose values are passed by reference: a List of copies. */
 extern List *db_query_datums(const char *sql, const char *types, ...);
 
+/* A List of strings as a text[]. */
+extern Datum db_text_array(const List *strings);
+
 /* Cells. A null gives NULL, zero or false. */
 extern char *db_text(const DbResult *result, int row, int column);
 extern int64 db_int(const DbResult *result, int row, int column);

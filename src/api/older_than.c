@@ -1,0 +1,193 @@
+/*
+ * older_than.c
+ *	  Reads an age or a moment.
+ *
+ * The server's own input functions would take '5' for five seconds and '2024-01' for 2,024 years,
+ * so the shape of the text decides which of them is asked.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "utils/builtins.h"
+#include "utils/formatting.h"
+#include "utils/lsyscache.h"
+#include "utils/timestamp.h"
+
+#include "api/older_than.h"
+#include "base/db.h"
+#include "base/text.h"
+
+#define DIGITS "0123456789"
+
+/* A larger number is a date without dashes or a time since 1970, and no age. */
+#define MAX_DAYS 365000
+
+#define USAGE                                                                                      \
+	"Give an interval such as '3 days' or '12 hours', a whole number of days, or a timestamp "     \
+	"such as '2026-01-31 02:00+00'."
+
+#define refuse(text, code, ...)                                                                    \
+	ereport(ERROR, errcode(code), errmsg("invalid value for \"older_than\": \"%s\"", text),        \
+			errdetail(__VA_ARGS__), errhint(USAGE))
+
+typedef struct Input
+{
+	PGFunction function;
+	const char *text;
+	Datum value;
+} Input;
+
+static void
+call_input(void *arg)
+{
+	Input *input = arg;
+
+	input->value = DirectFunctionCall3(input->function, CStringGetDatum(input->text),
+									   ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1));
+}
+
+static bool
+try_input(PGFunction function, const char *text, Datum *value)
+{
+	Input input = {function, text};
+	bool valid = db_try(call_input, &input) == NULL;
+
+	*value = input.value;
+	return valid;
+}
+
+static TimestampTz
+from_age(const Interval *age, const char *text)
+{
+	double days = age->month * (double) DAYS_PER_MONTH + age->day + (double) age->time / USECS_PER_DAY;
+	TimestampTz now = GetCurrentTimestamp();
+	TimestampTz cutoff;
+
+	if (days > MAX_DAYS)
+		refuse(text, ERRCODE_INVALID_PARAMETER_VALUE, "That is more than a thousand years.");
+	cutoff = days < 0 ? DT_NOEND
+					  : DatumGetTimestampTz(DirectFunctionCall2(timestamptz_mi_interval,
+																TimestampTzGetDatum(now),
+																PointerGetDatum(age)));
+	if (cutoff > now)
+		refuse(text, ERRCODE_INVALID_PARAMETER_VALUE, "An age cannot be negative.");
+	return cutoff;
+}
+
+static TimestampTz
+from_days(const char *number, const char *text)
+{
+	char *end;
+	double days = strtod(number, &end);
+
+	if (days > MAX_DAYS)
+		refuse(text, ERRCODE_INVALID_PARAMETER_VALUE,
+			   "A bare number counts days. For a time since 1970, use to_timestamp().");
+	if (days < 0)
+		refuse(text, ERRCODE_INVALID_PARAMETER_VALUE, "An age cannot be negative.");
+	if (*end != '\0' || days != (int32) days)
+		refuse(text, ERRCODE_INVALID_PARAMETER_VALUE, "A bare number counts whole days.");
+	return from_age(&(Interval){.day = (int32) days}, text);
+}
+
+static TimestampTz
+from_moment(Datum moment, const char *text)
+{
+	if (TIMESTAMP_IS_NOBEGIN(DatumGetTimestampTz(moment)))
+		refuse(text, ERRCODE_INVALID_PARAMETER_VALUE, "Nothing is older than that.");
+	return DatumGetTimestampTz(moment);
+}
+
+static bool
+strip_prefix(char **text, const char *prefix)
+{
+	if (pg_strncasecmp(*text, prefix, strlen(prefix)) != 0)
+		return false;
+	*text = text_trim(*text + strlen(prefix));
+	return true;
+}
+
+static bool
+strip_suffix(char **text, const char *suffix)
+{
+	size_t len = strlen(*text);
+
+	if (len <= strlen(suffix) || pg_strcasecmp(*text + len - strlen(suffix), suffix) != 0)
+		return false;
+	*text = text_trim(pnstrdup(*text, len - strlen(suffix)));
+	return true;
+}
+
+/* Takes off the SQL that people carry into a job's parameters. Returns whether it says "age". */
+static bool
+strip_wrapping(char **text)
+{
+	bool is_age = strip_prefix(text, "now() -");
+
+	is_age |= strip_prefix(text, "interval");
+	(void) (strip_prefix(text, "timestamptz") || strip_prefix(text, "timestamp") ||
+			strip_prefix(text, "date"));
+	if (**text == '\'' && strip_suffix(text, "'"))
+		(void) strip_prefix(text, "'");
+	return strip_suffix(text, " ago") || is_age;
+}
+
+TimestampTz
+older_than_from_text(const char *text)
+{
+	char *bare = text_trim(text);
+	bool is_age = strip_wrapping(&bare);
+	const char *number = bare + (*bare == '-' || *bare == '+');
+	bool has_digit = strpbrk(bare, DIGITS) != NULL;
+	bool is_date = strspn(bare, DIGITS) > 0 && bare[strspn(bare, DIGITS)] == '-';
+	Datum value;
+
+	if (has_digit && strspn(number, DIGITS ".") == strlen(number))
+		return from_days(bare, text);
+	if (has_digit && !is_date && try_input(interval_in, asc_toupper(bare, strlen(bare)), &value))
+		return from_age(DatumGetIntervalP(value), text);
+
+	/* As text, "infinity" could be an age or a moment, which are opposites. */
+	if (is_age || !try_input(timestamptz_in, bare, &value) ||
+		TIMESTAMP_NOT_FINITE(DatumGetTimestampTz(value)))
+		refuse(text, ERRCODE_INVALID_DATETIME_FORMAT, "It is neither an age nor a moment.");
+	return from_moment(value, text);
+}
+
+TimestampTz
+older_than_from_value(Datum value, Oid type, const char **shown)
+{
+	Oid output;
+	bool is_varlena;
+
+	type = getBaseType(type);
+	getTypeOutputInfo(type, &output, &is_varlena);
+	*shown = OidOutputFunctionCall(output, value);
+	switch (type)
+	{
+		case INTERVALOID:
+			return from_age(DatumGetIntervalP(value), *shown);
+		case TIMESTAMPTZOID:
+			return from_moment(value, *shown);
+		case TIMESTAMPOID:
+			return from_moment(DirectFunctionCall1(timestamp_timestamptz, value), *shown);
+		case DATEOID:
+			return from_moment(DirectFunctionCall1(date_timestamptz, value), *shown);
+		case INT2OID:
+		case INT4OID:
+		case INT8OID:
+		case NUMERICOID:
+		case FLOAT4OID:
+		case FLOAT8OID:
+		case TEXTOID:
+		case VARCHAROID:
+		case BPCHAROID:
+		case NAMEOID:
+		case UNKNOWNOID:
+			return older_than_from_text(*shown);
+		default:
+			ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+					errmsg("\"older_than\" cannot be of type %s", format_type_be(type)),
+					errhint(USAGE));
+	}
+}

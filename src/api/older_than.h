@@ -1,0 +1,16 @@
+/*
+ * older_than.h
+ *	  The many spellings of a cutoff.
+ */
+#ifndef ICEMAINT_OLDER_THAN_H
+#define ICEMAINT_OLDER_THAN_H
+
+#include "datatype/timestamp.h"
+
+/* An age counts back from now. What cannot be read, or is ambiguous, is an error. */
+extern TimestampTz older_than_from_text(const char *text);
+
+/* The same for a value of any type. *shown is its text. */
+extern TimestampTz older_than_from_value(Datum value, Oid type, const char **shown);
+
+#endif

@@ -1,0 +1,234 @@
+/*
+ * registrations.c
+ *	  The SQL functions for catalogs and engines.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/acl.h"
+
+#include "api/call.h"
+#include "base/properties.h"
+#include "base/text.h"
+#include "catalog/catalogs.h"
+#include "store/registry.h"
+#include "store/secrets.h"
+
+#define AMBIENT_CREDENTIALS "icemaint.ambient-credentials"
+
+extern void spark_check_properties(const json_t *properties) __attribute__((weak));
+
+/* The statement holds secrets, so it must stay out of the server log. */
+static void
+hide_statement(void *arg)
+{
+	errhidestmt(true);
+	errhidecontext(true);
+}
+
+/* .pyiceberg.yaml nests what Spark writes with dots. */
+static void
+flatten(json_t *flat, const char *prefix, json_t *nested)
+{
+	const char *key;
+	json_t *value;
+
+	check_stack_depth();
+	json_object_foreach(nested, key, value)
+	{
+		const char *name = psprintf("%s%s", prefix, text_trim(key));
+
+		if (json_is_object(value))
+			flatten(flat, psprintf("%s.", name), value);
+		else
+			json_object_set(flat, name, value);
+	}
+}
+
+static json_t *
+read_changes(FunctionCallInfo fcinfo, int position)
+{
+	json_t *changes = json_new_object();
+
+	flatten(changes, "", call_json_object(fcinfo, position, "properties"));
+	return changes;
+}
+
+static void
+check_superuser_properties(const json_t *properties)
+{
+	if (property_bool(properties, AMBIENT_CREDENTIALS, false) && !superuser())
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("only a superuser may set \"%s\", or change a catalog that has it",
+					   AMBIENT_CREDENTIALS),
+				errhint("It lends the server's own credentials. Give the catalog keys instead."));
+}
+
+static void
+apply_change(Registration *registration, const char *key, json_t *value)
+{
+	ListCell *cell;
+
+	if (json_is_string(value) && strstr(json_string_value(value), SECRET_MASK) != NULL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("the value of \"%s\" is a masked one", key),
+				errhint("Give the real value, or leave the key out to keep it as it is."));
+
+	if (json_is_null(value))
+		json_object_del(registration->properties, key);
+	else
+		json_object_set(registration->properties, key, value);
+	foreach(cell, registration->missing_secrets)
+	{
+		if (strcmp(lfirst(cell), key) == 0)
+			registration->missing_secrets =
+				foreach_delete_current(registration->missing_secrets, cell);
+	}
+}
+
+static const char *
+check_engine(const char *type, const json_t *properties)
+{
+	if (pg_strcasecmp(text_trim(type), "spark") != 0 || spark_check_properties == NULL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("unknown engine type \"%s\"", type), errhint("The only type is spark."));
+	spark_check_properties(properties);
+	return "spark";
+}
+
+static void
+apply_changes(Registration *registration, json_t *changes)
+{
+	const char *key;
+	json_t *value;
+
+	check_superuser_properties(registration->properties);
+	json_object_foreach(changes, key, value)
+		apply_change(registration, key, value);
+	check_superuser_properties(registration->properties);
+
+	registration->type = registration->kind == REGISTRY_CATALOG
+							 ? catalog_check_config(registration->type, registration->properties)
+							 : check_engine(registration->type, registration->properties);
+}
+
+/*
+ * A SQL catalog is reached with its owner's rights. So whoever points it somewhere else becomes the
+ * owner, unless those rights are the caller's anyway.
+ */
+static bool
+takes_over(const Registration *registration, json_t *changes)
+{
+	const char *key;
+	json_t *value;
+
+	if (!OidIsValid(registration->owner))
+		return true;
+	if (superuser_arg(registration->owner) ? superuser()
+										   : has_privs_of_role(GetUserId(), registration->owner))
+		return false;
+	json_object_foreach(changes, key, value)
+	{
+		if (strcmp(key, "uri") == 0 || strcmp(key, "icemaint.catalog-name") == 0 ||
+			strcmp(key, "icemaint.schema") == 0 || text_has_prefix(key, "jdbc."))
+			return true;
+	}
+	return false;
+}
+
+static const char *
+check_not_local(RegistryKind kind, const char *name)
+{
+	if (kind == REGISTRY_ENGINE && strcmp(name, LOCAL_ENGINE) == 0)
+		ereport(ERROR, errcode(ERRCODE_RESERVED_NAME), errmsg("engine \"%s\" is built in", name),
+				errhint("It cannot be created, changed or deleted."));
+	return name;
+}
+
+static void
+create(FunctionCallInfo fcinfo, RegistryKind kind)
+{
+	Registration registration = {.kind = kind,
+								 .name = check_not_local(kind, call_new_name(fcinfo)),
+								 .type = call_required_text(fcinfo, 1, "type"),
+								 .properties = json_new_object(),
+								 .owner = GetUserId()};
+
+	apply_changes(&registration, read_changes(fcinfo, 2));
+	registry_create(&registration);
+}
+
+static void
+update(FunctionCallInfo fcinfo, RegistryKind kind)
+{
+	Registration *registration = registry_load_for_update(
+		kind, check_not_local(kind, call_required_text(fcinfo, 0, "name")));
+	json_t *changes = read_changes(fcinfo, 1);
+
+	call_require(fcinfo, 1, "properties");
+	apply_changes(registration, changes);
+	if (takes_over(registration, changes))
+		registration->owner = GetUserId();
+	registry_update(registration);
+}
+
+static void
+delete_registration(FunctionCallInfo fcinfo, RegistryKind kind)
+{
+	registry_delete(kind, check_not_local(kind, call_required_text(fcinfo, 0, "name")));
+}
+
+static Datum
+call(void (*action)(FunctionCallInfo, RegistryKind), FunctionCallInfo fcinfo, RegistryKind kind)
+{
+	ErrorContextCallback context = {error_context_stack, hide_statement};
+
+	error_context_stack = &context;
+	call_check_installation();
+	action(fcinfo, kind);
+	error_context_stack = context.previous;
+	PG_RETURN_VOID();
+}
+
+PG_FUNCTION_INFO_V1(icemaint_create_catalog);
+Datum
+icemaint_create_catalog(PG_FUNCTION_ARGS)
+{
+	return call(create, fcinfo, REGISTRY_CATALOG);
+}
+
+PG_FUNCTION_INFO_V1(icemaint_update_catalog);
+Datum
+icemaint_update_catalog(PG_FUNCTION_ARGS)
+{
+	return call(update, fcinfo, REGISTRY_CATALOG);
+}
+
+PG_FUNCTION_INFO_V1(icemaint_delete_catalog);
+Datum
+icemaint_delete_catalog(PG_FUNCTION_ARGS)
+{
+	return call(delete_registration, fcinfo, REGISTRY_CATALOG);
+}
+
+PG_FUNCTION_INFO_V1(icemaint_create_engine);
+Datum
+icemaint_create_engine(PG_FUNCTION_ARGS)
+{
+	return call(create, fcinfo, REGISTRY_ENGINE);
+}
+
+PG_FUNCTION_INFO_V1(icemaint_update_engine);
+Datum
+icemaint_update_engine(PG_FUNCTION_ARGS)
+{
+	return call(update, fcinfo, REGISTRY_ENGINE);
+}
+
+PG_FUNCTION_INFO_V1(icemaint_delete_engine);
+Datum
+icemaint_delete_engine(PG_FUNCTION_ARGS)
+{
+	return call(delete_registration, fcinfo, REGISTRY_ENGINE);
+}
+

@@ -1,0 +1,149 @@
+/*
+ * submit.c
+ *	  The SQL functions of all operations.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "utils/array.h"
+#include "utils/lsyscache.h"
+
+#include "api/call.h"
+#include "api/older_than.h"
+#include "api/submit.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "ops/arguments.h"
+#include "store/queue.h"
+#include "store/registry.h"
+#include "worker/slots.h"
+
+Selection
+submit_check_selection(const char *target, const char *object_group)
+{
+	Selection selection;
+
+	if ((target == NULL) == (object_group == NULL))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("exactly one of \"target\" and \"object_group\" must be given"),
+				errhint("For example, target => 'lake.ods.*' or object_group => 'nightly'."));
+	selection = groups_select(target, object_group);
+	if (target != NULL)
+		registry_require(REGISTRY_CATALOG, ((Target *) linitial(selection.included))->catalog);
+	return selection;
+}
+
+static List *
+catalogs_of(Selection selection)
+{
+	List *catalogs = NIL;
+	ListCell *cell;
+
+	foreach(cell, selection.included)
+	{
+		const Target *target = lfirst(cell);
+
+		if (!text_list_contains(catalogs, target->catalog))
+			catalogs = lappend(catalogs, unconstify(char *, target->catalog));
+	}
+	return catalogs;
+}
+
+void
+submit_check(Submission *submission)
+{
+	const Operation *operation = operation_find(submission->operation);
+	Selection selection = submit_check_selection(submission->target, submission->object_group);
+	const EngineConfig *engine = arguments_engine(submission->engine);
+	Arguments arguments =
+		arguments_read(operation, submission->parameters,
+					   clock_ms_from_timestamp(submission->cutoff), submission->dry_run);
+
+	operation_check(operation, &arguments, engine);
+	submission->operation = operation->name;
+	submission->catalogs = catalogs_of(selection);
+	submission->empty_result = queue_empty_result();
+	operation_zero_counters(operation, engine == NULL, submission->empty_result);
+}
+
+int64
+submit(Submission *submission)
+{
+	submit_check(submission);
+	slots_wake_launcher_after_transaction();
+	return history_submit(submission);
+}
+
+static json_t *
+bigints_as_json(ArrayType *array)
+{
+	ArrayIterator elements = array_create_iterator(array, 0, NULL);
+	json_t *json = json_new_array();
+	Datum value;
+	bool null;
+
+	while (array_iterate(elements, &value, &null))
+	{
+		if (null)
+			json_array_append(json, json_null());
+		else
+			json_push_int(json, DatumGetInt64(value));
+	}
+	return json;
+}
+
+static void
+read_argument(Submission *submission, FunctionCallInfo fcinfo, int position, const char *name)
+{
+	Oid type = get_fn_expr_argtype(fcinfo->flinfo, position);
+	json_t *parameters = submission->parameters;
+	const char *shown;
+
+	if (strcmp(name, "older_than") == 0)
+	{
+		submission->cutoff = older_than_from_value(PG_GETARG_DATUM(position), type, &shown);
+		json_put_string(parameters, name, shown);
+	}
+	else if (type == TEXTOID)
+		json_put_string(parameters, name, call_text(fcinfo, position));
+	else if (type == INT4OID)
+		json_put_int(parameters, name, PG_GETARG_INT32(position));
+	else if (type == INT8ARRAYOID)
+		json_object_set(parameters, name, bigints_as_json(PG_GETARG_ARRAYTYPE_P(position)));
+	else if (type == JSONBOID)
+		json_object_set(parameters, name, call_json_object(fcinfo, position, name));
+	else if (type != BOOLOID)
+		elog(ERROR, "argument \"%s\" has an unexpected type", name);
+	else if (PG_GETARG_BOOL(position))
+		json_object_set(parameters, name, json_true());
+}
+
+PG_FUNCTION_INFO_V1(icemaint_submit);
+Datum
+icemaint_submit(PG_FUNCTION_ARGS)
+{
+	Submission submission = {.cutoff = DT_NOBEGIN};
+	const char *const *name;
+	int position = 1;
+
+	call_check_installation();
+	submission.operation = get_func_name(fcinfo->flinfo->fn_oid);
+	submission.target = call_text(fcinfo, 0);
+	submission.parameters = json_new_object();
+	for (name = operation_find(submission.operation)->arguments;
+		 *name != NULL && position < PG_NARGS(); name++, position++)
+	{
+		if (!PG_ARGISNULL(position))
+			read_argument(&submission, fcinfo, position, *name);
+	}
+	if (position + 3 != PG_NARGS())
+		elog(ERROR, "the library and the SQL function \"%s\" disagree", submission.operation);
+
+	submission.object_group = call_text(fcinfo, position);
+	submission.engine = PG_ARGISNULL(position + 1) ? LOCAL_ENGINE : call_text(fcinfo, position + 1);
+
+	/* Taking a null for false would delete where the caller may have meant only to look. */
+	call_require(fcinfo, position + 2, "dry_run");
+	submission.dry_run = PG_GETARG_BOOL(position + 2);
+	PG_RETURN_INT64(submit(&submission));
+}

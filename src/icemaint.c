@@ -1,0 +1,59 @@
+/*
+ * icemaint.c
+ *	  Loads the library: declares the settings, and when preloaded starts the launcher.
+ */
+#include "postgres.h"
+
+#include "fmgr.h"
+#include "miscadmin.h"
+#include "utils/guc.h"
+
+#include "base/settings.h"
+#include "worker/process.h"
+#include "worker/slots.h"
+
+PG_MODULE_MAGIC;
+
+extern PGDLLEXPORT void _PG_init(void);
+
+/* The variable's initial value is the default. */
+static void
+define_int(const char *name, const char *description, int *variable, int min, int max, int unit)
+{
+	DefineCustomIntVariable(name, description, NULL, variable, *variable, min, max, PGC_SIGHUP, unit,
+							NULL, NULL, NULL);
+}
+
+static void
+define_settings(void)
+{
+	DefineCustomStringVariable("icemaint.database", "The database that holds the extension.", NULL,
+							   &setting_database, "postgres", PGC_POSTMASTER, 0, NULL, NULL, NULL);
+	DefineCustomBoolVariable("icemaint.enabled", "Lets queued work start.", NULL, &setting_enabled,
+							 setting_enabled, PGC_SIGHUP, 0, NULL, NULL, NULL);
+	DefineCustomStringVariable("icemaint.file_roots",
+							   "Comma-separated directories where local tables may lie.", NULL,
+							   &setting_file_roots, "", PGC_SIGHUP, 0, NULL, NULL, NULL);
+	define_int("icemaint.max_active_operations", "How many objects are maintained at once.",
+			   &setting_max_active_operations, 1, 1024, 0);
+	define_int("icemaint.history_retention", "How long finished operations are kept.",
+			   &setting_history_retention, 0, INT_MAX, GUC_UNIT_S);
+	define_int("icemaint.work_mem", "Working memory of one task.", &setting_work_mem, 64,
+			   MAX_KILOBYTES, GUC_UNIT_KB);
+	define_int("icemaint.max_concurrent_requests", "HTTP requests in flight for one task.",
+			   &setting_max_concurrent_requests, 1, 512, 0);
+	define_int("icemaint.min_orphan_age", "The least age that orphan removal accepts.",
+			   &setting_min_orphan_age, 0, INT_MAX, GUC_UNIT_S);
+	MarkGUCPrefixReserved("icemaint");
+}
+
+/* Loading must succeed without preloading, for pg_upgrade; every call then says what to set. */
+void
+_PG_init(void)
+{
+	if (!process_shared_preload_libraries_in_progress)
+		return;
+	define_settings();
+	slots_install();
+	launcher_register();
+}

@@ -1,0 +1,128 @@
+/*
+ * arguments.c
+ *	  Reads an operation's arguments from JSON.
+ */
+#include "postgres.h"
+
+#include "base/properties.h"
+#include "base/text.h"
+#include "ops/arguments.h"
+#include "store/registry.h"
+
+#define refuse(key, expected)                                                                      \
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),                                       \
+			errmsg("invalid value for \"%s\"", key), errhint("It takes %s.", expected))
+
+static json_t *
+given(const json_t *parameters, const char *key)
+{
+	json_t *value = json_object_get(parameters, key);
+
+	return json_is_null(value) ? NULL : value;
+}
+
+static void
+check_names(const Operation *operation, const json_t *parameters)
+{
+	List *names = NIL;
+	const char *key;
+	json_t *value;
+
+	for (const char *const *name = operation->arguments; *name != NULL; name++)
+		names = lappend(names, unconstify(char *, *name));
+	names = lappend(names, "dry_run");
+	json_object_foreach(unconstify(json_t *, parameters), key, value)
+	{
+		if (!text_list_contains(names, key))
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("unknown parameter \"%s\" for %s", key, operation->name),
+					errhint("The parameters are: %s.", text_join(names, ", ")));
+	}
+}
+
+/* Blank text is refused: taking it for "omitted" would widen a filter or a location. */
+static const char *
+read_string(const json_t *parameters, const char *key)
+{
+	json_t *value = given(parameters, key);
+
+	if (value != NULL && (!json_is_string(value) || property_string(parameters, key) == NULL))
+		refuse(key, "text that is not blank");
+	return json_string_value(value);
+}
+
+static int
+read_retain_last(const json_t *parameters)
+{
+	int64 count = property_int(parameters, "retain_last", 0);
+
+	if (given(parameters, "retain_last") != NULL && (count < 1 || count > PG_INT32_MAX))
+		refuse("retain_last", "a number of snapshots, at least 1");
+	return (int) count;
+}
+
+/* Ids may be strings, since many JSON writers round integers this large. */
+static json_t *
+read_snapshot_ids(const json_t *parameters)
+{
+	json_t *array = given(parameters, "snapshot_ids");
+	json_t *ids = json_new_array();
+	json_t *element;
+	size_t i;
+
+	if (array == NULL)
+		return NULL;
+	if (!json_is_array(array))
+		refuse("snapshot_ids", "an array of snapshot ids");
+	json_array_foreach(array, i, element)
+	{
+		int64 id = json_integer_value(element);
+
+		if (!json_is_integer(element) &&
+			!(json_is_string(element) && text_to_int64(json_string_value(element), &id)))
+			refuse("snapshot_ids", "an array of snapshot ids, none of them null");
+		json_push_int(ids, id);
+	}
+	return ids;
+}
+
+static json_t *
+read_options(const json_t *parameters)
+{
+	json_t *options = given(parameters, "options");
+
+	if (options != NULL && !json_is_object(options))
+		refuse("options", "a JSON object");
+	return options;
+}
+
+Arguments
+arguments_read(const Operation *operation, const json_t *parameters, int64 older_than_ms,
+			   bool dry_run)
+{
+	check_names(operation, parameters);
+	return (Arguments){
+		.older_than_ms = older_than_ms,
+		.retain_last = read_retain_last(parameters),
+		.snapshot_ids = read_snapshot_ids(parameters),
+		.clean_expired_metadata = property_bool(parameters, "clean_expired_metadata", false),
+		.location = read_string(parameters, "location"),
+		.strategy = read_string(parameters, "strategy"),
+		.sort_order = read_string(parameters, "sort_order"),
+		.filter = read_string(parameters, "filter"),
+		.options = read_options(parameters),
+		.dry_run = dry_run,
+	};
+}
+
+const EngineConfig *
+arguments_engine(const char *name)
+{
+	EngineConfig *engine;
+
+	if (strcmp(name, LOCAL_ENGINE) == 0)
+		return NULL;
+	engine = palloc(sizeof(EngineConfig));
+	*engine = (EngineConfig){name, registry_load(REGISTRY_ENGINE, name)->properties};
+	return engine;
+}

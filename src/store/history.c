@@ -1,0 +1,156 @@
+/*
+ * history.c
+ *	  Submitting, reading, cancelling and pruning operations.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "base/db.h"
+#include "store/history.h"
+#include "store/journal.h"
+
+#define PRUNED_AT_ONCE 100
+
+#define HAS_DELETIONS(operation_id)                                                                \
+	"EXISTS (SELECT FROM icemaint.task t JOIN icemaint.journal j ON j.task_id = t.id"              \
+	"        WHERE t.operation_id = " operation_id ")"
+
+static void
+require_operation(bool found, int64 id)
+{
+	if (!found)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+				errmsg("operation " INT64_FORMAT " does not exist", id),
+				errhint("Its submit may have been rolled back, or it may have been pruned after "
+						"icemaint.history_retention."));
+}
+
+static DbResult *
+query_operation(const char *sql, int64 id)
+{
+	DbResult *row = db_query(sql, "l", id);
+
+	require_operation(row->nrows > 0, id);
+	return row;
+}
+
+int64
+history_submit(const Submission *submission)
+{
+	DbResult *row = db_query(
+		"INSERT INTO icemaint.operation (operation, target, object_group, catalogs, engine, job,"
+		"    job_id, parameters, cutoff, dry_run, empty_result, submitted_by)"
+		" VALUES ($1, $2, $3, $4, $5, $6, nullif($7, 0), $8, nullif($9, '-infinity'), $10, $11,"
+		"    pg_get_userbyid($12))"
+		" ON CONFLICT (job_id) WHERE job_id IS NOT NULL AND finished_at IS NULL DO NOTHING"
+		" RETURNING id",
+		"tttTttljzbjo", submission->operation, submission->target, submission->object_group,
+		submission->catalogs, submission->engine, submission->job, submission->job_id,
+		submission->parameters, submission->cutoff, submission->dry_run, submission->empty_result,
+		GetUserId());
+
+	return row->nrows > 0 ? db_int(row, 0, 0) : 0;
+}
+
+Datum
+history_row(int64 id)
+{
+	List *rows = db_query_datums("SELECT o FROM icemaint.operations o WHERE id = $1", "l", id);
+
+	require_operation(rows != NIL, id);
+	return PointerGetDatum(linitial(rows));
+}
+
+bool
+history_is_finished(int64 id)
+{
+	return db_bool(
+		query_operation("SELECT stage = 'ended' FROM icemaint.operation WHERE id = $1", id), 0, 0);
+}
+
+char *
+history_describe_progress(int64 id)
+{
+	DbResult *row = query_operation(
+		"SELECT CASE WHEN o.status = 'queued' THEN 'queued'"
+		"    WHEN o.stage = 'unexpanded' THEN 'listing objects'"
+		"    ELSE (SELECT format('%s of %s objects done', count(finished_at), count(*))"
+		"          FROM icemaint.task WHERE operation_id = o.id) END"
+		" || coalesce((SELECT string_agg(format('; %s: %s%s',"
+		"         array_to_string(catalog || namespace || name, '.'), phase,"
+		"         coalesce(' (' || done || ' of ' || total || ')', ' (' || nullif(done, 0) || ')')),"
+		"         '' ORDER BY pid)"
+		"     FROM icemaint.progress WHERE operation_id = o.id), '')"
+		" FROM icemaint.operation o WHERE id = $1",
+		id);
+
+	return db_text(row, 0, 0);
+}
+
+static void
+request_cancel(int64 id)
+{
+	db_query("INSERT INTO icemaint.cancel_request VALUES ($1)", "l", id);
+}
+
+static bool
+cancel_deletions(int64 id)
+{
+	/* These locks keep a worker from taking the deletions up before we commit. */
+	DbResult *tasks = db_query("SELECT bool_or(worker IS NOT NULL) FROM"
+							   " (SELECT worker FROM icemaint.task t WHERE operation_id = $1 AND"
+							   "  EXISTS (SELECT FROM icemaint.journal WHERE task_id = t.id)"
+							   "  FOR NO KEY UPDATE) AS locked",
+							   "l", id);
+
+	if (db_text(tasks, 0, 0) == NULL)
+		return false;
+	if (db_bool(tasks, 0, 0))
+		request_cancel(id);
+	else
+	{
+		journal_cancel_operation(id);
+		history_save_result(id);
+	}
+	return true;
+}
+
+bool
+history_cancel(int64 id)
+{
+	if (history_is_finished(id))
+		return cancel_deletions(id);
+
+	if (db_query("UPDATE icemaint.operation"
+				 " SET status = 'cancelled', stage = 'ended', finished_at = clock_timestamp()"
+				 " WHERE id = $1 AND (status, stage) = ('queued', 'unexpanded')",
+				 "l", id)
+			->affected == 0)
+		request_cancel(id);
+	return true;
+}
+
+void
+history_save_result(int64 id)
+{
+	db_query("UPDATE icemaint.operation"
+			 " SET result = (SELECT result FROM icemaint.operation_sum WHERE id = $1)"
+			 " WHERE id = $1 AND stage = 'ended' AND NOT " HAS_DELETIONS("$1"),
+			 "l", id);
+}
+
+bool
+history_prune(int retention_seconds)
+{
+	DbResult *pruned =
+		db_query("DELETE FROM icemaint.operation WHERE id = ANY (ARRAY("
+				 "    SELECT o.id FROM icemaint.operation o"
+				 "    WHERE o.finished_at < now() - $1 * interval '1 second'"
+				 "      AND o.id NOT IN (SELECT operation_id FROM icemaint.task"
+				 "                       WHERE worker IS NOT NULL)"
+				 "      AND NOT " HAS_DELETIONS("o.id") " LIMIT $2 FOR UPDATE SKIP LOCKED))",
+				 "ii", retention_seconds, PRUNED_AT_ONCE);
+
+	return pruned->affected == PRUNED_AT_ONCE;
+}

@@ -1,0 +1,198 @@
+/*
+ * expand.c
+ *	  Lists what a selection includes, takes out what it excludes, and makes tasks of the rest.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "base/db.h"
+#include "base/string_map.h"
+#include "base/text.h"
+#include "ops/task.h"
+#include "worker/expand.h"
+#include "worker/failure.h"
+
+typedef struct Listing
+{
+	OpenCatalogs *open;
+	const Target *target;
+	List *objects;
+} Listing;
+
+static void **
+name_slot(StringMap *map, const char *catalog, ObjectName name)
+{
+	return string_map_slot(map, object_name_text(catalog, name));
+}
+
+static void
+list_target(void *arg)
+{
+	Listing *listing = arg;
+	const Target *target = listing->target;
+	Catalog *catalog = open_catalogs_get(listing->open, target->catalog);
+
+	if (target->scope == TARGET_OBJECT)
+		listing->objects = list_make1(catalog_find(catalog, target->name));
+	else
+		listing->objects = catalog_list(catalog, target->name.levels, target->scope == TARGET_TREE);
+}
+
+static List *
+match_targets(OpenCatalogs *open, const List *targets)
+{
+	List *matches = NIL;
+	ListCell *target;
+	ListCell *object;
+
+	foreach(target, targets)
+	{
+		Listing listing = {open, lfirst(target), list_make1(NULL)};
+		ErrorData *error = db_try(list_target, &listing);
+
+		foreach(object, listing.objects)
+		{
+			Match *match = palloc(sizeof(Match));
+
+			*match = (Match){listing.target, lfirst(object), error};
+			matches = lappend(matches, match);
+		}
+	}
+	return matches;
+}
+
+static ObjectName
+own_name(const Match *match)
+{
+	return match->object != NULL ? match->object->name : match->target->name;
+}
+
+static ObjectName
+acted_on(const Match *match)
+{
+	return match->object != NULL && match->object->storage_table != NULL
+			   ? *match->object->storage_table
+			   : own_name(match);
+}
+
+static bool
+any_target_matches(const List *targets, const char *catalog, ObjectName name)
+{
+	ListCell *cell;
+
+	foreach(cell, targets)
+	{
+		if (target_matches(lfirst(cell), catalog, name))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * The exclusions are looked up too, which finds the catalog's own spelling of a name and the table
+ * behind a materialized view. They also count as typed, because one that cannot be looked up may
+ * have been excluded for that very reason.
+ */
+static StringMap *
+find_excluded(OpenCatalogs *open, const List *exclusions, List *included)
+{
+	StringMap *excluded = string_map_create(CurrentMemoryContext);
+	ListCell *cell;
+
+	foreach(cell, list_concat(match_targets(open, exclusions), included))
+	{
+		Match *match = lfirst(cell);
+		const char *catalog = match->target->catalog;
+
+		if (list_member_ptr(exclusions, match->target) ||
+			any_target_matches(exclusions, catalog, own_name(match)) ||
+			any_target_matches(exclusions, catalog, acted_on(match)))
+			*name_slot(excluded, catalog, acted_on(match)) = match;
+		CHECK_FOR_INTERRUPTS();
+	}
+	return excluded;
+}
+
+List *
+expand_matches(OpenCatalogs *open, Selection selection)
+{
+	List *included = match_targets(open, selection.included);
+	StringMap *excluded = find_excluded(open, selection.excluded, included);
+	StringMap *seen = string_map_create(CurrentMemoryContext);
+	List *matches = NIL;
+	ListCell *cell;
+
+	foreach(cell, included)
+	{
+		Match *match = lfirst(cell);
+		Match **first = (Match **) name_slot(seen, match->target->catalog, own_name(match));
+
+		if (*name_slot(excluded, match->target->catalog, acted_on(match)) != NULL)
+			continue;
+		if (*first == NULL)
+			matches = lappend(matches, *first = match);
+		else if (match->target->scope == TARGET_OBJECT)
+			(*first)->target = match->target;
+	}
+	return matches;
+}
+
+/* Why there is nothing to run; without a message if there is something. */
+static ErrorData
+obstacle(const Match *match, const char *label)
+{
+	if (match->error != NULL)
+		return *match->error;
+	if (match->object == NULL)
+		return (ErrorData){.sqlerrcode = ERRCODE_UNDEFINED_TABLE,
+						   .message = psprintf("table or view %s does not exist", label),
+						   .hint = "icemaint.list_objects shows what the catalog holds."};
+	if (match->object->unresolved != NULL)
+		return (ErrorData){.sqlerrcode = ERRCODE_NOT_APPLICABLE,
+						   .message = psprintf("materialized view %s cannot be resolved: %s", label,
+											   match->object->unresolved)};
+	if (!text_is_utf8(label, strlen(label)))
+		return (ErrorData){.sqlerrcode = ERRCODE_NOT_APPLICABLE,
+						   .message = psprintf("the name of %s is not UTF-8", label)};
+	return (ErrorData){0};
+}
+
+static NewTask *
+make_task(const OpenCatalogs *open, const Match *match)
+{
+	const Target *target = match->target;
+	NewTask *task = palloc(sizeof(NewTask));
+	const char *label =
+		match->error ? target->text : object_name_text(target->catalog, own_name(match));
+	ErrorData error = obstacle(match, label);
+
+	*task = (NewTask){target->catalog, acted_on(match), target->scope == TARGET_OBJECT};
+	if (error.message != NULL)
+	{
+		task->outcome = failure_outcome(&error, label, task->named);
+		task->outcome.error = open_catalogs_scrub(open, task->outcome.error);
+	}
+	return task;
+}
+
+List *
+expand_tasks(OpenCatalogs *open, Selection selection)
+{
+	StringMap *seen = string_map_create(CurrentMemoryContext);
+	List *tasks = NIL;
+	ListCell *cell;
+
+	foreach(cell, expand_matches(open, selection))
+	{
+		NewTask *task = make_task(open, lfirst(cell));
+		NewTask **first = (NewTask **) name_slot(seen, task->catalog, task->name);
+
+		if (*first == NULL)
+			tasks = lappend(tasks, *first = task);
+		else
+			(*first)->named |= task->named;
+		CHECK_FOR_INTERRUPTS();
+	}
+	return tasks;
+}

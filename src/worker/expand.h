@@ -1,0 +1,24 @@
+/*
+ * expand.h
+ *	  Finds the objects that targets match.
+ */
+#ifndef ICEMAINT_EXPAND_H
+#define ICEMAINT_EXPAND_H
+
+#include "store/groups.h"
+#include "worker/open_catalogs.h"
+
+typedef struct Match
+{
+	const Target *target;
+	const CatalogObject *object; /* NULL if a named object is missing, or on an error */
+	ErrorData *error;			 /* why the target could not be listed */
+} Match;
+
+/* A List of Match, without the excluded, and with each object once. */
+extern List *expand_matches(OpenCatalogs *open, Selection selection);
+
+/* The List of NewTask for those. A materialized view stands for its storage table. */
+extern List *expand_tasks(OpenCatalogs *open, Selection selection);
+
+#endif

@@ -1,0 +1,213 @@
+/*
+ * launcher.c
+ *	  Starts workers, and looks after the queue: lost workers, cancels, old history.
+ *
+ * It does no I/O of its own. It starts one worker at a time, and a worker that has found work wakes
+ * it to consider the next, so no more start than there is work for.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "postmaster/interrupt.h"
+#include "storage/latch.h"
+#include "utils/memutils.h"
+
+#include "base/clock.h"
+#include "base/db.h"
+#include "base/settings.h"
+#include "store/history.h"
+#include "store/queue.h"
+#include "worker/process.h"
+#include "worker/slots.h"
+
+/* A submit wakes us. The poll is for pruning, and for what COMMIT PREPARED has queued. */
+#define POLL_MS 5000
+#define RETRY_MS 1000
+#define CANCEL_REPEAT_MS 250
+#define RESTART_SECONDS 2
+
+typedef struct Launcher
+{
+	BackgroundWorkerHandle *newest; /* or NULL */
+	int64 newest_number;
+	int64 next_start_ms;
+	int64 next_prune_ms;
+	bool out_of_processes;
+	int64 nap_ms; /* after this round */
+} Launcher;
+
+void
+launcher_register(void)
+{
+	BackgroundWorker launcher = process_describe("launcher");
+
+	launcher.bgw_restart_time = RESTART_SECONDS;
+	RegisterBackgroundWorker(&launcher);
+}
+
+static void
+nap_at_most(Launcher *launcher, int64 ms)
+{
+	launcher->nap_ms = Max(Min(launcher->nap_ms, ms), 0);
+}
+
+/* A worker that could not even be forked has not freed its slot. */
+static void
+forget_newest_if_stopped(Launcher *launcher)
+{
+	pid_t pid;
+
+	if (launcher->newest != NULL && GetBackgroundWorkerPid(launcher->newest, &pid) == BGWH_STOPPED)
+		slots_free(launcher->newest_number);
+}
+
+static bool
+start_worker(Launcher *launcher)
+{
+	BackgroundWorker worker = process_describe("worker");
+	int64 number = slots_reserve();
+	BackgroundWorkerHandle *handle;
+	MemoryContext caller;
+	bool registered;
+
+	if (number == 0)
+		return false;
+	memcpy(worker.bgw_extra, &number, sizeof(number));
+	worker.bgw_notify_pid = MyProcPid;
+
+	caller = MemoryContextSwitchTo(TopMemoryContext);
+	registered = RegisterDynamicBackgroundWorker(&worker, &handle);
+	MemoryContextSwitchTo(caller);
+	if (!registered)
+	{
+		slots_free(number);
+		(void) slots_take_failed_start();
+		return false;
+	}
+
+	if (launcher->newest != NULL)
+		pfree(launcher->newest);
+	launcher->newest = handle;
+	launcher->newest_number = number;
+	return true;
+}
+
+static void
+try_to_start_worker(Launcher *launcher)
+{
+	bool started;
+
+	if (clock_now_ms() < launcher->next_start_ms)
+	{
+		nap_at_most(launcher, RETRY_MS);
+		return;
+	}
+
+	started = start_worker(launcher);
+	if (!started && !launcher->out_of_processes)
+		ereport(LOG, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+				errmsg("icemaint has queued work, but no free background worker slot"),
+				errhint("Raise max_worker_processes, or lower icemaint.max_active_operations."));
+	if (!started)
+		nap_at_most(launcher, RETRY_MS);
+	launcher->out_of_processes = !started;
+}
+
+/* Returns whether another worker would find work. */
+static bool
+tend_queue(Launcher *launcher)
+{
+	List *workers = slots_workers();
+	int64 *numbers = palloc(sizeof(int64) * list_length(workers));
+	bool wanted = setting_enabled && list_length(workers) < setting_max_active_operations;
+	ListCell *cell;
+
+	foreach(cell, workers)
+	{
+		const WorkerState *worker = lfirst(cell);
+
+		numbers[foreach_current_index(cell)] = worker->number;
+		wanted &= !worker->starting;
+	}
+
+	/* After the look at the workers, so that one which has failed is in one or the other. */
+	if (slots_take_failed_start())
+		launcher->next_start_ms = clock_now_ms() + RETRY_MS;
+
+	queue_begin();
+	queue_recover(numbers, list_length(workers));
+	if (queue_cancel_requested(slots_cancel))
+		nap_at_most(launcher, CANCEL_REPEAT_MS);
+	wanted = wanted && queue_has_work();
+	nap_at_most(launcher, queue_ms_until_due(POLL_MS));
+	db_commit();
+
+	ConditionVariableBroadcast(slots_operation_ended());
+	return wanted;
+}
+
+static void
+prune(Launcher *launcher)
+{
+	if (clock_now_ms() >= launcher->next_prune_ms)
+	{
+		/* Set first, so that an error here does not come back in every round. */
+		launcher->next_prune_ms = clock_now_ms() + POLL_MS;
+		if (history_prune(setting_history_retention))
+			launcher->next_prune_ms = clock_now_ms();
+	}
+	nap_at_most(launcher, launcher->next_prune_ms - clock_now_ms());
+}
+
+static void
+run_round(void *arg)
+{
+	Launcher *launcher = arg;
+
+	forget_newest_if_stopped(launcher);
+	if (!db_has_extension())
+	{
+		slots_terminate_workers();
+		return;
+	}
+	if (tend_queue(launcher))
+		try_to_start_worker(launcher);
+	prune(launcher);
+}
+
+void
+icemaint_launcher_main(Datum arg)
+{
+	MemoryContext round =
+		AllocSetContextCreate(TopMemoryContext, "icemaint launcher", ALLOCSET_DEFAULT_SIZES);
+	Launcher launcher = {0};
+
+	slots_attach_launcher();
+	process_connect();
+	for (;;)
+	{
+		ErrorData *error;
+
+		ResetLatch(MyLatch);
+		(void) slots_take_wake_up();
+		CHECK_FOR_INTERRUPTS();
+		MemoryContextSwitchTo(round);
+		MemoryContextReset(round);
+		if (process_reload())
+			launcher.next_prune_ms = 0;
+
+		launcher.nap_ms = POLL_MS;
+		error = db_catch(run_round, &launcher);
+		if (error != NULL)
+		{
+			ereport(LOG, errcode(error->sqlerrcode), errmsg("icemaint launcher: %s", error->message));
+			nap_at_most(&launcher, RETRY_MS);
+		}
+		pgstat_report_stat(true);
+
+		if (!slots_take_wake_up() && !ConfigReloadPending && !ProcDiePending)
+			(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+							 (long) launcher.nap_ms, PG_WAIT_EXTENSION);
+	}
+}

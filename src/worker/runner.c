@@ -1,0 +1,154 @@
+/*
+ * runner.c
+ *	  Runs an expansion, a task, or a finished task's deletions.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "base/db.h"
+#include "ops/arguments.h"
+#include "store/registry.h"
+#include "store/secrets.h"
+#include "worker/cancel.h"
+#include "worker/expand.h"
+#include "worker/failure.h"
+#include "worker/runner.h"
+
+typedef struct Run
+{
+	Work *work;
+	const char *label;
+	Task task;
+	bool begun; /* the operation has been called */
+	bool cancelled;
+	Report report;
+} Run;
+
+static OpenCatalogs open_catalogs;
+
+static void
+run_expansion(void *arg)
+{
+	Run *run = arg;
+
+	progress_phase("listing objects", PROGRESS_UNKNOWN);
+	run->report.tasks =
+		expand_tasks(&open_catalogs, groups_select(run->work->target, run->work->object_group));
+}
+
+/* Returns false if the task must be queued anew, as its name stands for another object's. */
+static bool
+resolve_name(Run *run)
+{
+	const NewTask *resolved;
+
+	progress_phase("looking up the object", PROGRESS_UNKNOWN);
+	run->report.tasks = expand_tasks(&open_catalogs, groups_select(run->work->target, NULL));
+	resolved = linitial(run->report.tasks);
+	if (resolved->outcome.status != STATUS_QUEUED ||
+		strcmp(object_name_text(resolved->catalog, resolved->name), run->label) != 0)
+	{
+		run->report.outcome = resolved->outcome;
+		return false;
+	}
+	return true;
+}
+
+static void
+prepare_task(Run *run, const Operation *operation)
+{
+	const Work *work = run->work;
+
+	run->task = (Task){
+		.id = work->task_id,
+		.operation_id = work->operation_id,
+		.operation_started_ms = work->started_ms,
+		.attempt = work->attempt,
+		.catalog = open_catalogs_get(&open_catalogs, work->catalog),
+		.name = work->name,
+		.arguments = arguments_read(operation, work->parameters, work->cutoff_ms, work->dry_run),
+		.counters = work->counters,
+	};
+}
+
+static void
+run_task(void *arg)
+{
+	Run *run = arg;
+	const Work *work = run->work;
+	const Operation *operation = operation_find(work->operation);
+
+	operation_zero_counters(operation, strcmp(work->engine, LOCAL_ENGINE) == 0, work->counters);
+	if (!work->resolved && !resolve_name(run))
+		return;
+	prepare_task(run, operation);
+	run->task.engine = arguments_engine(work->engine);
+	run->begun = true;
+	operation_run(operation, &run->task);
+}
+
+static void
+run_deletions(void *arg)
+{
+	Run *run = arg;
+
+	prepare_task(run, operation_find(run->work->operation));
+	operation_resume_deletions(&run->task);
+}
+
+static void
+abandon(void *arg)
+{
+	Run *run = arg;
+
+	progress_phase("cleaning up", PROGRESS_UNKNOWN);
+	operation_abandon(&run->task, run->cancelled);
+}
+
+static Outcome
+describe_error(const Run *run, const ErrorData *error)
+{
+	Outcome outcome = failure_outcome(error, run->label, run->work->named);
+
+	outcome.error = open_catalogs_scrub(&open_catalogs, outcome.error);
+	if (run->task.engine != NULL)
+		outcome.error = secrets_scrub(outcome.error, run->task.engine->properties);
+	return outcome;
+}
+
+static void
+log_failure(const Work *work, const char *what, Outcome outcome)
+{
+	if (outcome.status == STATUS_FAILED)
+		ereport(LOG, errcode(outcome.error_code),
+				errmsg("icemaint operation " INT64_FORMAT " (%s) %s: %s", work->operation_id,
+					   work->operation, what, outcome.error));
+}
+
+Report
+runner_run(Work *work, Progress *progress)
+{
+	static void (*const bodies[])(void *) = {
+		[WORK_EXPANSION] = run_expansion, [WORK_TASK] = run_task, [WORK_DELETIONS] = run_deletions};
+	Run run = {.work = work, .report.outcome.status = STATUS_SUCCEEDED};
+	ErrorData *error;
+
+	open_catalogs.context = TopMemoryContext;
+	run.label = work->kind != WORK_EXPANSION ? object_name_text(work->catalog, work->name)
+				: work->target != NULL		 ? work->target
+											 : work->object_group;
+	progress_attach(progress, psprintf("%s %s (operation " INT64_FORMAT ")", work->operation,
+									   run.label, work->operation_id));
+
+	error = cancel_catch(work->operation_id, bodies[work->kind], &run, &run.cancelled);
+	if (error != NULL)
+		run.report.outcome =
+			run.cancelled ? (Outcome){STATUS_CANCELLED} : describe_error(&run, error);
+	log_failure(work, work->kind == WORK_DELETIONS ? "could not finish its deletions" : "failed",
+				run.report.outcome);
+
+	if (error != NULL && run.begun && (error = db_catch(abandon, &run)) != NULL)
+		log_failure(work, "could not clean up", describe_error(&run, error));
+	return run.report;
+}

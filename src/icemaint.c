@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include <limits.h>
+
 #include "fmgr.h"
 #include "miscadmin.h"
 #include "utils/guc.h"
@@ -37,13 +39,13 @@ define_settings(void)
 	define_int("icemaint.max_active_operations", "How many objects are maintained at once.",
 			   &setting_max_active_operations, 1, 1024, 0);
 	define_int("icemaint.history_retention", "How long finished operations are kept.",
-			   &setting_history_retention, 0, INT_MAX, GUC_UNIT_S);
+			   &setting_history_retention, 0, PG_INT32_MAX, GUC_UNIT_S);
 	define_int("icemaint.work_mem", "Working memory of one task.", &setting_work_mem, 64,
 			   MAX_KILOBYTES, GUC_UNIT_KB);
 	define_int("icemaint.max_concurrent_requests", "HTTP requests in flight for one task.",
 			   &setting_max_concurrent_requests, 1, 512, 0);
 	define_int("icemaint.min_orphan_age", "The least age that orphan removal accepts.",
-			   &setting_min_orphan_age, 0, INT_MAX, GUC_UNIT_S);
+			   &setting_min_orphan_age, 0, PG_INT32_MAX, GUC_UNIT_S);
 	MarkGUCPrefixReserved("icemaint");
 }
 

@@ -57,12 +57,12 @@ icemaint_check_installation(PG_FUNCTION_ARGS)
 char *
 call_text(FunctionCallInfo fcinfo, int position)
 {
-	char *text = PG_ARGISNULL(position) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(position));
+	char *string = PG_ARGISNULL(position) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(position));
 
 	/* A SQL_ASCII database lets anything through. */
-	if (text != NULL)
-		(void) pg_verify_mbstr(PG_UTF8, text, (int) strlen(text), false);
-	return text;
+	if (string != NULL)
+		(void) pg_verify_mbstr(PG_UTF8, string, (int) strlen(string), false);
+	return string;
 }
 
 json_t *

@@ -5,18 +5,16 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "utils/acl.h"
 
 #include "api/call.h"
 #include "base/properties.h"
 #include "base/text.h"
 #include "catalog/catalogs.h"
+#include "spark/engine.h"
 #include "store/registry.h"
 #include "store/secrets.h"
 
 #define AMBIENT_CREDENTIALS "icemaint.ambient-credentials"
-
-extern void spark_check_properties(const json_t *properties) __attribute__((weak));
 
 /* The statement holds secrets, so it must stay out of the server log. */
 static void
@@ -89,7 +87,7 @@ apply_change(Registration *registration, const char *key, json_t *value)
 static const char *
 check_engine(const char *type, const json_t *properties)
 {
-	if (pg_strcasecmp(text_trim(type), "spark") != 0 || spark_check_properties == NULL)
+	if (pg_strcasecmp(text_trim(type), "spark") != 0)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("unknown engine type \"%s\"", type), errhint("The only type is spark."));
 	spark_check_properties(properties);
@@ -124,8 +122,7 @@ takes_over(const Registration *registration, json_t *changes)
 
 	if (!OidIsValid(registration->owner))
 		return true;
-	if (superuser_arg(registration->owner) ? superuser()
-										   : has_privs_of_role(GetUserId(), registration->owner))
+	if (registry_caller_has_rights_of_owner(registration))
 		return false;
 	json_object_foreach(changes, key, value)
 	{

@@ -138,8 +138,8 @@ static bool
 cancel(int64 id, InterruptWorker interrupt)
 {
 	DbResult *workers =
-		db_query("SELECT worker FROM icemaint.operation WHERE id = $1 AND worker > 0 UNION ALL"
-				 " SELECT worker FROM icemaint.task WHERE operation_id = $1 AND worker IS NOT NULL",
+		db_query("SELECT worker FROM icemaint.operation WHERE id = $1 AND worker IS NOT NULL"
+				 " UNION ALL SELECT worker FROM icemaint.task WHERE operation_id = $1 AND worker IS NOT NULL",
 				 "l", id);
 	DbResult *stage;
 

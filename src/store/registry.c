@@ -4,6 +4,9 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
+#include "utils/acl.h"
+
 #include "base/db.h"
 #include "base/text.h"
 #include "store/registry.h"
@@ -131,6 +134,15 @@ registry_load_for_update(RegistryKind kind, const char *name)
 {
 	query_existing("SELECT FROM icemaint.registration" BY_NAME " FOR NO KEY UPDATE", kind, name);
 	return read_registration(kind, name);
+}
+
+bool
+registry_caller_has_rights_of_owner(const Registration *registration)
+{
+	/* Being a superuser is not inherited. */
+	if (superuser_arg(registration->owner))
+		return superuser();
+	return has_privs_of_role(GetUserId(), registration->owner);
 }
 
 void

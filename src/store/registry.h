@@ -38,6 +38,8 @@ extern Registration *registry_load(RegistryKind kind, const char *name);
 extern Registration *registry_load_for_update(RegistryKind kind, const char *name);
 extern void registry_update(const Registration *registration);
 
+extern bool registry_caller_has_rights_of_owner(const Registration *registration);
+
 /* Refused while a group or a job names it. */
 extern void registry_delete(RegistryKind kind, const char *name);
 

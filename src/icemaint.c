@@ -22,8 +22,8 @@ extern PGDLLEXPORT void _PG_init(void);
 static void
 define_int(const char *name, const char *description, int *variable, int min, int max, int unit)
 {
-	DefineCustomIntVariable(name, description, NULL, variable, *variable, min, max, PGC_SIGHUP, unit,
-							NULL, NULL, NULL);
+	DefineCustomIntVariable(name, description, NULL, variable, *variable, min, max, PGC_SIGHUP,
+							unit, NULL, NULL, NULL);
 }
 
 static void

@@ -59,16 +59,17 @@ try_input(PGFunction function, const char *text, Datum *value)
 static TimestampTz
 from_age(const Interval *age, const char *text)
 {
-	double days = age->month * (double) DAYS_PER_MONTH + age->day + (double) age->time / USECS_PER_DAY;
+	double days =
+		age->month * (double) DAYS_PER_MONTH + age->day + (double) age->time / USECS_PER_DAY;
 	TimestampTz now = GetCurrentTimestamp();
 	TimestampTz cutoff;
 
 	if (days > MAX_DAYS)
 		refuse(text, ERRCODE_INVALID_PARAMETER_VALUE, "That is more than a thousand years.");
-	cutoff = days < 0 ? DT_NOEND
-					  : DatumGetTimestampTz(DirectFunctionCall2(timestamptz_mi_interval,
-																TimestampTzGetDatum(now),
-																PointerGetDatum(age)));
+	cutoff = days < 0
+				 ? DT_NOEND
+				 : DatumGetTimestampTz(DirectFunctionCall2(
+					   timestamptz_mi_interval, TimestampTzGetDatum(now), PointerGetDatum(age)));
 	if (cutoff > now)
 		refuse(text, ERRCODE_INVALID_PARAMETER_VALUE, "An age cannot be negative.");
 	return cutoff;

@@ -228,4 +228,3 @@ icemaint_delete_engine(PG_FUNCTION_ARGS)
 {
 	return call(delete_registration, fcinfo, REGISTRY_ENGINE);
 }
-

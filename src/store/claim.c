@@ -44,28 +44,26 @@ candidate(WorkKind kind, const char *sql)
 static Candidate
 next_task(void)
 {
-	return candidate(
-		WORK_TASK,
-		"SELECT o.id, first.id, o.served_at IS NULL, NULL FROM icemaint.operation o,"
-		"    LATERAL (SELECT t.id FROM icemaint.task t"
-		"             WHERE t.operation_id = o.id AND t.ready AND" OBJECT_IS_FREE
-		"             ORDER BY t.priority DESC, t.id LIMIT 1) AS first"
-		" WHERE o.stage = 'expanded' AND" NOT_CANCELLED("o.id")
-		" ORDER BY o.served_at NULLS FIRST, o.id LIMIT 1");
+	return candidate(WORK_TASK,
+					 "SELECT o.id, first.id, o.served_at IS NULL, NULL FROM icemaint.operation o,"
+					 "    LATERAL (SELECT t.id FROM icemaint.task t"
+					 "             WHERE t.operation_id = o.id AND t.ready AND" OBJECT_IS_FREE
+					 "             ORDER BY t.priority DESC, t.id LIMIT 1) AS first"
+					 " WHERE o.stage = 'expanded' AND" NOT_CANCELLED(
+						 "o.id") " ORDER BY o.served_at NULLS FIRST, o.id LIMIT 1");
 }
 
 /* A locked row is being cancelled. */
 static Candidate
 next_expansion(void)
 {
-	return candidate(
-		WORK_EXPANSION,
-		"SELECT o.id, 0, true, o.target FROM icemaint.operation o"
-		" WHERE o.stage = 'unexpanded' AND o.worker IS NULL AND" NOT_CANCELLED("o.id")
-		"   AND NOT EXISTS (SELECT FROM icemaint.operation earlier"
-		"       WHERE earlier.stage = 'unexpanded' AND earlier.id < o.id"
-		"         AND earlier.catalogs && o.catalogs OFFSET 0)"
-		" ORDER BY o.id LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED");
+	return candidate(WORK_EXPANSION,
+					 "SELECT o.id, 0, true, o.target FROM icemaint.operation o"
+					 " WHERE o.stage = 'unexpanded' AND o.worker IS NULL AND" NOT_CANCELLED(
+						 "o.id") "   AND NOT EXISTS (SELECT FROM icemaint.operation earlier"
+								 "       WHERE earlier.stage = 'unexpanded' AND earlier.id < o.id"
+								 "         AND earlier.catalogs && o.catalogs OFFSET 0)"
+								 " ORDER BY o.id LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED");
 }
 
 static Candidate
@@ -76,8 +74,9 @@ next_deletions(void)
 		"SELECT due.operation_id, due.id, false, NULL FROM icemaint.journal j,"
 		"    LATERAL (SELECT t.operation_id, t.id FROM icemaint.task t"
 		"             WHERE t.id = j.task_id AND t.finished_at IS NOT NULL AND" OBJECT_IS_FREE
-		"               AND" NOT_CANCELLED("t.operation_id") " FOR NO KEY UPDATE SKIP LOCKED) due"
-		" WHERE j.due_at <= now() ORDER BY j.due_at LIMIT 1");
+		"               AND" NOT_CANCELLED(
+			"t.operation_id") " FOR NO KEY UPDATE SKIP LOCKED) due"
+							  " WHERE j.due_at <= now() ORDER BY j.due_at LIMIT 1");
 }
 
 static Candidate
@@ -135,7 +134,7 @@ take_operation(Work *work, int64 worker)
 		"    worker = CASE WHEN $3 THEN $2 END, attempts = attempts + $3::int"
 		" WHERE id = $1 RETURNING operation, target, object_group, engine, parameters, dry_run,"
 		"    " EPOCH_MS("started_at") ", cutoff IS NULL, cutoff = 'infinity',"
-		"    " EPOCH_MS("nullif(cutoff, 'infinity')"),
+									  "    " EPOCH_MS("nullif(cutoff, 'infinity')"),
 		"llb", work->operation_id, worker, work->kind == WORK_EXPANSION);
 
 	work->operation = db_text(row, 0, 0);

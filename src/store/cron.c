@@ -44,9 +44,9 @@ schedule(const Job *job)
 {
 	const char *command =
 		psprintf("SELECT icemaint.run_job(%s::pg_catalog.text)", quote_literal_cstr(job->name));
-	int64 entry = db_int(
-		db_query("SELECT cron.schedule($1, $2, $3)", "ttt", entry_name(job), job->schedule, command),
-		0, 0);
+	int64 entry = db_int(db_query("SELECT cron.schedule($1, $2, $3)", "ttt", entry_name(job),
+								  job->schedule, command),
+						 0, 0);
 
 	db_query("UPDATE cron.job SET active = $2, command = $3, database = current_database()"
 			 " WHERE jobid = $1",

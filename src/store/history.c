@@ -8,7 +8,8 @@
 
 #include "base/db.h"
 #include "store/history.h"
-#include "store/journal.h"
+
+extern bool journal_cancel_operation(int64 operation_id);
 
 #define PRUNED_AT_ONCE 100
 
@@ -79,7 +80,8 @@ history_describe_progress(int64 id)
 		"          FROM icemaint.task WHERE operation_id = o.id) END"
 		" || coalesce((SELECT string_agg(format('; %s: %s%s',"
 		"         array_to_string(catalog || namespace || name, '.'), phase,"
-		"         coalesce(' (' || done || ' of ' || total || ')', ' (' || nullif(done, 0) || ')')),"
+		"         coalesce(' (' || done || ' of ' || total || ')', ' (' || nullif(done, 0) || "
+		"')')),"
 		"         '' ORDER BY pid)"
 		"     FROM icemaint.progress WHERE operation_id = o.id), '')"
 		" FROM icemaint.operation o WHERE id = $1",

@@ -9,8 +9,9 @@
 
 #include "base/db.h"
 #include "store/history.h"
-#include "store/journal.h"
 #include "store/tasks.h"
+
+extern bool journal_cancel_operation(int64 operation_id);
 
 void
 queue_begin(void)
@@ -105,7 +106,8 @@ recover_tasks(const int64 *live_workers, int count)
 					 id);
 		else
 		{
-			tasks_finish(id, too_many_attempts(object_name_text(db_text(lost, row, 4), name)), NULL);
+			tasks_finish(id, too_many_attempts(object_name_text(db_text(lost, row, 4), name)),
+						 NULL);
 			(void) tasks_conclude_operation(db_int(lost, row, 1));
 		}
 	}
@@ -139,7 +141,8 @@ cancel(int64 id, InterruptWorker interrupt)
 {
 	DbResult *workers =
 		db_query("SELECT worker FROM icemaint.operation WHERE id = $1 AND worker IS NOT NULL"
-				 " UNION ALL SELECT worker FROM icemaint.task WHERE operation_id = $1 AND worker IS NOT NULL",
+				 " UNION ALL SELECT worker FROM icemaint.task WHERE operation_id = $1 AND worker "
+				 "IS NOT NULL",
 				 "l", id);
 	DbResult *stage;
 

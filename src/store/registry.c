@@ -102,7 +102,8 @@ read_registration(RegistryKind kind, const char *name)
 	DbResult *row = query_existing(
 		"SELECT r.type, r.properties || coalesce(s.properties, '{}'), to_jsonb(r.missing_secrets),"
 		"       (SELECT oid FROM pg_authid WHERE rolname = r.owner)"
-		" FROM icemaint.registration_state r LEFT JOIN icemaint.secret s USING (kind, name)" BY_NAME,
+		" FROM icemaint.registration_state r LEFT JOIN icemaint.secret s USING (kind, "
+		"name)" BY_NAME,
 		kind, name);
 	Registration *registration = palloc(sizeof(Registration));
 

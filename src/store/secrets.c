@@ -16,14 +16,15 @@
 /* Anything shorter is likely to be an ordinary word of the message too. */
 #define SHORTEST_SCRUBBED 6
 
-static const char *const secret_words[] = {"secret", "password",   "passwd",		"passphrase",
-										   "token",	 "credential", "authorization", "signature",
-										   "cookie", "connectionstring"};
-static const char *const secret_endings[] = {"key", "keys", "pwd", "pass", "sas", "sig", "auth", "jwt"};
+static const char *const secret_words[] = {
+	"secret",	  "password",	   "passwd",	"passphrase", "token",
+	"credential", "authorization", "signature", "cookie",	  "connectionstring"};
+static const char *const secret_endings[] = {"key", "keys", "pwd",	"pass",
+											 "sas", "sig",	"auth", "jwt"};
 
 /* As in "token-refresh-enabled" and "oauth2.token-endpoint". */
-static const char *const harmless_endings[] = {"enabled", "uri",	"url",	"endpoint", "type",
-											   "provider", "file", "path", "inms", "atms"};
+static const char *const harmless_endings[] = {"enabled",  "uri",  "url",  "endpoint", "type",
+											   "provider", "file", "path", "inms",	   "atms"};
 
 static char *
 letters_of(const char *name, size_t len)

@@ -79,16 +79,17 @@ tasks_add(int64 operation_id, List *tasks, bool resolved)
 		json_array_append(rows, task_as_json(lfirst(cell)));
 
 	/* A scalar subquery is always an index probe, where EXISTS may become a hash of all lines. */
-	db_query("INSERT INTO icemaint.task (operation_id, catalog, namespace, name, object_key, named,"
-			 "    resolved, status, ready, result, error, error_code, finished_at)"
-			 " SELECT $1, catalog, namespace, name, key, named, $3, status,"
-			 "    status = 'queued' AND (SELECT id FROM icemaint.task"
-			 "        WHERE object_key = key AND finished_at IS NULL LIMIT 1) IS NULL,"
-			 "    result, error, error_code, CASE WHEN status <> 'queued' THEN clock_timestamp() END"
-			 " FROM jsonb_to_recordset($2) AS new (catalog text, namespace text[], name text,"
-			 "    named boolean, status text, result jsonb, error text, error_code text),"
-			 "    hash_array_extended(catalog || namespace || name, 0) AS key",
-			 "ljb", operation_id, rows, resolved);
+	db_query(
+		"INSERT INTO icemaint.task (operation_id, catalog, namespace, name, object_key, named,"
+		"    resolved, status, ready, result, error, error_code, finished_at)"
+		" SELECT $1, catalog, namespace, name, key, named, $3, status,"
+		"    status = 'queued' AND (SELECT id FROM icemaint.task"
+		"        WHERE object_key = key AND finished_at IS NULL LIMIT 1) IS NULL,"
+		"    result, error, error_code, CASE WHEN status <> 'queued' THEN clock_timestamp() END"
+		" FROM jsonb_to_recordset($2) AS new (catalog text, namespace text[], name text,"
+		"    named boolean, status text, result jsonb, error text, error_code text),"
+		"    hash_array_extended(catalog || namespace || name, 0) AS key",
+		"ljb", operation_id, rows, resolved);
 }
 
 /* Makes the next task ready in each of the lines whose keys "ended" lists. */
@@ -159,10 +160,9 @@ outcome_of_tasks(int64 operation_id)
 		return (Outcome){db_bool(row, 0, 1) ? STATUS_CANCELLED : STATUS_SUCCEEDED};
 	if (failures == 1)
 		return (Outcome){STATUS_FAILED, db_text(row, 0, 2)};
-	return (Outcome){STATUS_FAILED,
-					 psprintf("%s\nThis is the first of " INT64_FORMAT
-							  " failures; the view icemaint.tasks has them all.",
-							  db_text(row, 0, 2), failures)};
+	return (Outcome){STATUS_FAILED, psprintf("%s\nThis is the first of " INT64_FORMAT
+											 " failures; the view icemaint.tasks has them all.",
+											 db_text(row, 0, 2), failures)};
 }
 
 bool

@@ -201,7 +201,8 @@ icemaint_launcher_main(Datum arg)
 		error = db_catch(run_round, &launcher);
 		if (error != NULL)
 		{
-			ereport(LOG, errcode(error->sqlerrcode), errmsg("icemaint launcher: %s", error->message));
+			ereport(LOG, errcode(error->sqlerrcode),
+					errmsg("icemaint launcher: %s", error->message));
 			nap_at_most(&launcher, RETRY_MS);
 		}
 		pgstat_report_stat(true);

@@ -6,8 +6,6 @@
 
 #include <xxhash.h>
 
-#include "utils/memutils.h"
-
 #include "format/parquet/dictionary.h"
 
 #define FIRST_SLOT_BITS 6
@@ -25,6 +23,7 @@ dictionary_create(int width)
 {
 	Dictionary *dictionary = palloc0(sizeof(Dictionary));
 
+	dictionary->context = CurrentMemoryContext;
 	dictionary->width = width;
 	dictionary->slot_bits = FIRST_SLOT_BITS;
 	dictionary->slots = palloc0(sizeof(DictionarySlot) << FIRST_SLOT_BITS);
@@ -55,7 +54,7 @@ grow(Dictionary *dictionary)
 	size_t nold = (size_t) 1 << dictionary->slot_bits++;
 	size_t mask = 2 * nold - 1;
 
-	dictionary->slots = MemoryContextAllocZero(GetMemoryChunkContext(old), 2 * nold * sizeof(*old));
+	dictionary->slots = MemoryContextAllocZero(dictionary->context, 2 * nold * sizeof(*old));
 	for (size_t i = 0; i < nold; i++)
 	{
 		size_t slot = old[i].hash >> (32 - dictionary->slot_bits);

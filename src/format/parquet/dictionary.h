@@ -13,6 +13,7 @@
 
 typedef struct Dictionary
 {
+	MemoryContext context;
 	int width;			  /* of every value; 0 if they vary */
 	int count;			  /* of values */
 	StringInfoData plain; /* the values, in the plain encoding */

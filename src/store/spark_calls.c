@@ -9,9 +9,9 @@
 #include "utils/builtins.h"
 
 #include "base/db.h"
+#include "storage/storage.h"
+#include "store/file_batch.h"
 #include "store/spark_calls.h"
-
-#define FILES_PER_BATCH 1000
 
 #define SELECT_CALLS                                                                               \
 	"SELECT task_id, operation, session_id, server_session_id, call_id, before, counts, failure"   \
@@ -96,21 +96,21 @@ spark_calls_begin(const SparkCall *call)
 }
 
 static void
-list_orphans(int64 task_id, const json_t *paths, const char *state)
+list_orphans(int64 task_id, const json_t *paths, FileState state)
 {
-	for (size_t first = 0; first < json_array_size(paths); first += FILES_PER_BATCH)
-	{
-		List *batch = NIL;
+	FileBatch *batch = palloc0(sizeof(*batch));
 
-		for (size_t i = first; i < Min(first + FILES_PER_BATCH, json_array_size(paths)); i++)
-			batch = lappend(batch, unconstify(char *, json_string_value(json_array_get(paths, i))));
-		db_query("INSERT INTO icemaint.file_batch (task_id, paths, kinds, sizes, states, reasons)"
-				 " SELECT $1, $2, array_fill('orphan'::text, n), array_fill(-1::bigint, n),"
-				 " array_fill($3, n), array_fill(''::text, n)"
-				 " FROM (SELECT ARRAY[cardinality($2)]) AS size (n)",
-				 "lTt", task_id, batch, state);
-		list_free(batch);
+	for (size_t i = 0; i < json_array_size(paths); i++)
+	{
+		batch->files[batch->count++] = (BatchedFile){json_string_value(json_array_get(paths, i)),
+													 FILE_ORPHAN, STORAGE_MISSING, state};
+		if (batch->count == FILE_BATCH_SIZE || i + 1 == json_array_size(paths))
+		{
+			file_batch_insert(batch, task_id, 0);
+			batch->count = 0;
+		}
 	}
+	pfree(batch);
 }
 
 void
@@ -120,6 +120,6 @@ spark_calls_finish(const SparkCall *call, const json_t *orphans, bool deleted)
 	db_query("UPDATE icemaint.spark_call SET counts = $3, failure = $4"
 			 " WHERE task_id = $1 AND operation = $2",
 			 "ltjj", call->task_id, call->operation, call->counts, call->failure);
-	list_orphans(call->task_id, orphans, deleted ? "deleted" : "planned");
+	list_orphans(call->task_id, orphans, deleted ? FILE_DELETED : FILE_PLANNED);
 	db_commit();
 }

@@ -33,7 +33,7 @@ extern char *spark_sessions_choose(const char *identity, const char *closed);
 extern SparkCall *spark_calls_find(int64 task_id, const char *operation);
 extern List *spark_calls_unfinished(int64 task_id);
 
-/* Replaces a call that never reached Spark. */
+/* Replaces an earlier call, which never reached Spark or was a dry run. */
 extern void spark_calls_begin(const SparkCall *call);
 
 /* Saves its counts and failure, and lists "orphans" (paths, or NULL) among the task's files. */

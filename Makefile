@@ -10,13 +10,12 @@ GENERATED = $(PROTOS:.proto=.pb-c.c) $(PROTOS:.proto=.pb-c.h)
 SOURCES = $(filter-out $(GENERATED),$(wildcard src/*.c src/*/*.c src/*/*/*.c))
 OBJS = $(SOURCES:.c=.o) $(PROTOS:.proto=.pb-c.o)
 DATA_built = sql/$(EXTENSION)--$(EXTVERSION).sql
-EXTRA_CLEAN = $(GENERATED) $(SOURCES:.c=.tidy) .deps
+EXTRA_CLEAN = $(GENERATED) $(SOURCES:.c=.tidy) $(OBJS:.o=.d)
 
 LIBRARIES = jansson libdeflate libzstd liblz4 libbrotlienc libbrotlidec libxxhash libcurl \
 	libxml-2.0 libcrypto libprotobuf-c
 PG_CPPFLAGS = -Isrc -I$(libpq_srcdir) $(shell pkg-config --cflags $(LIBRARIES) 2>/dev/null)
-PG_CFLAGS = -std=gnu11 -Wno-declaration-after-statement -fno-semantic-interposition \
-	-MMD -MP -MF .deps/$(subst /,-,$*).d
+PG_CFLAGS = -std=gnu11 -Wno-declaration-after-statement -fno-semantic-interposition -MMD -MP
 SHLIB_LINK = $(shell pkg-config --libs $(LIBRARIES)) -lsnappy -lroaring $(libpq) \
 	-Wl,--as-needed -Wl,--version-script=src/exports.map
 
@@ -35,9 +34,7 @@ $(DATA_built): $(sort $(wildcard sql/install/*.sql))
 %.pb-c.c %.pb-c.h: %.proto
 	protoc-c --proto_path=src --c_out=src $<
 
-$(OBJS): | .deps $(GENERATED)
-.deps:
-	mkdir -p $@
+$(OBJS): Makefile | $(GENERATED)
 
 %.tidy: %.c %.o .clang-tidy
 	$(CLANG_TIDY) --quiet $< -- -std=gnu11 $(CPPFLAGS)
@@ -46,7 +43,7 @@ $(OBJS): | .deps $(GENERATED)
 .PHONY: tidy
 tidy: $(SOURCES:.c=.tidy)
 
--include $(wildcard .deps/*.d)
+-include $(OBJS:.o=.d)
 else
 .PHONY: $(DEVELOPMENT_GOALS)
 $(DEVELOPMENT_GOALS):

@@ -1,0 +1,104 @@
+"""Responses that a real server does not give on demand: large, chopped and damaged ones."""
+
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import pyarrow as pa
+import pytest
+
+from harness.spark_engine import create_engine, small_files
+
+pytestmark = pytest.mark.servers
+
+
+def arrow(**columns):
+    table = pa.table(columns)
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return sink.getvalue().to_pybytes()
+
+
+def batch(data):
+    from pyspark.sql.connect.proto import ExecutePlanResponse
+
+    return ExecutePlanResponse(arrow_batch={"data": data}).SerializeToString()
+
+
+@pytest.fixture
+def answer(lake):
+    """Runs orphan removal on a server that answers the procedure with the given messages."""
+    import grpc
+    from pyspark.sql.connect.proto import ExecutePlanResponse, InterruptResponse
+
+    table = small_files(lake, 1)
+    script = []
+
+    def execute(request, _):
+        if b"CALL" in request:
+            yield from script
+            yield ExecutePlanResponse(result_complete={}).SerializeToString()
+        else:
+            yield batch(arrow(file=[table.metadata_location], version=["4.1.0"]))
+
+    nothing = grpc.unary_unary_rpc_method_handler(lambda *_: b"")
+    methods = dict.fromkeys(["Config", "ReleaseExecute"], nothing)
+    interrupted = InterruptResponse(interrupted_ids=["one"]).SerializeToString()
+    methods["Interrupt"] = grpc.unary_unary_rpc_method_handler(lambda *_: interrupted)
+    methods["ExecutePlan"] = grpc.unary_stream_rpc_method_handler(execute)
+    service = grpc.method_handlers_generic_handler("spark.connect.SparkConnectService", methods)
+    server = grpc.server(ThreadPoolExecutor(2), [service])
+    port = server.add_insecure_port("127.0.0.1:0")
+    server.start()
+    engine = create_engine(lake.cluster, f"sc://127.0.0.1:{port}")
+
+    def run(*messages):
+        script[:] = messages
+        return lake.cluster.run("remove_orphan_files", lake.target(table), engine=engine)
+
+    yield run
+    server.stop(0).wait()
+
+
+def test_a_long_result_in_several_batches_is_read_whole(cluster, answer):
+    paths = [f"s3://bucket/t/data/{number:06}-é.parquet" for number in range(50_001)]
+    outcome = answer(
+        batch(arrow(orphan_file_location=paths[:30_000])),
+        batch(arrow(orphan_file_location=pa.array([], pa.string()))),
+        batch(arrow(orphan_file_location=pa.array(paths[30_000:], pa.large_string()))),
+    )
+    assert outcome.result["deleted-files"] == len(paths)
+    assert cluster.files(outcome.id, "deleted") == set(paths)
+
+
+@pytest.mark.parametrize(
+    ("message", "complaint"),
+    [
+        (lambda: b"\x12\xff\xff", "malformed"),
+        (lambda: batch(arrow(orphan_file_location=["a"])[:-20]), "cut short"),
+        (lambda: batch(arrow(orphan_file_location=[1.5])), "neither a string nor an integer"),
+        (lambda: batch(arrow(orphan_file_location=[1])), "not what Iceberg's procedure"),
+        (lambda: batch(arrow(orphan_file_location=["a", None])), "not what Iceberg's procedure"),
+        (lambda: batch(arrow(something_else=["a"])), "not what Iceberg's procedure"),
+        (lambda: batch(arrow(orphan_file_location=["a\0b"])), "not UTF-8"),
+    ],
+)
+def test_a_response_that_makes_no_sense_fails_the_task(answer, message, complaint):
+    outcome = answer(message())
+    assert outcome.status == "failed" and complaint in outcome.error
+
+
+def test_damaged_arrow_data_never_crashes_the_server(answer):
+    sound = arrow(orphan_file_location=["a", "bc"], count=pa.array([1, None], pa.int32()))
+    chance = random.Random(5)
+    statuses = set()
+    for _ in range(60):
+        data = bytearray(sound)
+        for _ in range(4):
+            data[chance.randrange(len(data))] = chance.choice([0, 1, 0x7F, 0x80, 0xFF])
+        outcome = answer(batch(bytes(data)))
+        assert (
+            outcome.status == "succeeded" or "Spark" in outcome.error or "Iceberg" in outcome.error
+        )
+        statuses.add(outcome.status)
+    assert statuses == {"succeeded", "failed"}

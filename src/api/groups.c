@@ -4,13 +4,13 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "utils/builtins.h"
 
 #include "api/call.h"
 #include "api/submit.h"
 #include "base/db.h"
 #include "base/text.h"
+#include "catalog/probe.h"
 #include "worker/expand.h"
 
 PG_FUNCTION_INFO_V1(icemaint_create_object_group);
@@ -76,25 +76,67 @@ add_object(FunctionCallInfo fcinfo, const char *catalog, const CatalogObject *ob
 	call_add_row(fcinfo, values, nulls);
 }
 
+typedef struct Listed
+{
+	OpenCatalogs open;
+	List *matches;
+} Listed;
+
+static const ObjectName *
+first_table(const List *matches, const char *catalog)
+{
+	ListCell *cell;
+
+	foreach(cell, matches)
+	{
+		const Match *match = lfirst(cell);
+
+		if (match->object != NULL && match->object->kind == OBJECT_KIND_TABLE &&
+			strcmp(match->target->catalog, catalog) == 0)
+			return &match->object->name;
+	}
+	return NULL;
+}
+
+/* list_objects is also the connection test, and a listing does not touch the storage. */
+static void
+probe_catalogs(void *arg)
+{
+	const Listed *listed = arg;
+	ListCell *cell;
+
+	foreach(cell, listed->open.catalogs)
+	{
+		Catalog *catalog = lfirst(cell);
+
+		probe_storage(catalog, first_table(listed->matches, catalog->config.name));
+	}
+}
+
 PG_FUNCTION_INFO_V1(icemaint_list_objects);
 Datum
 icemaint_list_objects(PG_FUNCTION_ARGS)
 {
-	OpenCatalogs open = {CurrentMemoryContext};
+	Listed listed = {.open.context = CurrentMemoryContext};
 	Selection selection;
+	ErrorData *error;
 	ListCell *cell;
 
 	call_check_installation();
 	selection = submit_check_selection(call_text(fcinfo, 0), call_text(fcinfo, 1));
 	call_begin_rows(fcinfo);
-	foreach(cell, expand_matches(&open, selection))
+	listed.matches = expand_matches(&listed.open, selection);
+	foreach(cell, listed.matches)
 	{
 		const Match *match = lfirst(cell);
 
 		if (match->error != NULL)
-			raise_without_secrets(&open, match->error);
+			raise_without_secrets(&listed.open, match->error);
 		if (match->object != NULL)
 			add_object(fcinfo, match->target->catalog, match->object);
 	}
+	error = db_try(probe_catalogs, &listed);
+	if (error != NULL)
+		raise_without_secrets(&listed.open, error);
 	return (Datum) 0;
 }

@@ -8,8 +8,7 @@
 
 #include "base/db.h"
 #include "store/history.h"
-
-extern bool journal_cancel_operation(int64 operation_id);
+#include "store/journal.h"
 
 #define PRUNED_AT_ONCE 100
 

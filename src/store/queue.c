@@ -9,9 +9,8 @@
 
 #include "base/db.h"
 #include "store/history.h"
+#include "store/journal.h"
 #include "store/tasks.h"
-
-extern bool journal_cancel_operation(int64 operation_id);
 
 void
 queue_begin(void)

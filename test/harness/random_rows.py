@@ -96,7 +96,7 @@ def _primitive(rng: Random, kind: t.IcebergType) -> Any:
         return uuid.UUID(bytes=rng.randbytes(16)).bytes
     if isinstance(kind, t.BooleanType):
         return rng.random() < 0.5
-    ranges = {
+    ranges: dict[t.IcebergType, tuple[int, int]] = {
         t.IntegerType(): (-(2**31), 2**31 - 1),
         t.LongType(): (-(2**63), 2**63 - 1),
         t.DateType(): (-100_000, 100_000),
@@ -115,8 +115,8 @@ class RowMaker:
     def value(self, field: t.NestedField) -> Any:
         rng, kind = self.rng, field.field_type
         if field.field_id not in self.manners:
-            manner = rng.choice([0, 0, 0.1, 0.1, 0.5, 0.97, 1]), rng.choice([1, 5, 60, 10**9]), []
-            self.manners[field.field_id] = manner
+            share = rng.choice([0, 0, 0.1, 0.1, 0.5, 0.97, 1])
+            self.manners[field.field_id] = share, rng.choice([1, 5, 60, 10**9]), []
         nulls, distinct, seen = self.manners[field.field_id]
         if not field.required and rng.random() < nulls:
             return None
@@ -175,7 +175,7 @@ def random_parquet(rng: Random, table: pa.Table, **options: Any) -> bytes:
         "column_encoding": {path: encoding for path, encoding in encodings.items() if encoding},
         "compression": rng.choice(CODECS),
         "data_page_version": rng.choice(["1.0", "2.0"]),
-        "data_page_size": rng.choice([64, 1000, 1 << 20]),
+        "max_rows_per_page": rng.choice([5, 100, 20000]),
         "write_batch_size": rng.choice([7, 100, 5000]),
         "dictionary_pagesize_limit": rng.choice([100, 1 << 20]),
         "row_group_size": rng.choice([len(table) // 3 + 1, 1 << 20]),

@@ -1,0 +1,21 @@
+/*
+ * deletes.h
+ *	  Finds the deleted rows of a set of inputs, and marks them in its bitmaps.
+ *
+ * An input whose deletes cannot be applied gets a refusal. Scraps are left in the current memory
+ * context.
+ */
+#ifndef ICEMAINT_MERGE_DELETES_H
+#define ICEMAINT_MERGE_DELETES_H
+
+#include "iceberg/merge/inputs.h"
+
+/* Deletion vectors, and position delete files. */
+extern void position_deletes_mark(const InputSet *set);
+
+extern void equality_deletes_mark(const InputSet *set);
+
+/* Only sets the refusals that the entries show. */
+extern void equality_deletes_check(const InputSet *set);
+
+#endif

@@ -1,0 +1,59 @@
+/*
+ * inputs.h
+ *	  What the parts of the merger share: the table, and the files being merged.
+ *
+ * icemaint.work_mem is dealt out in eighths. While rows are copied, three go to reading ahead, one
+ * to the bitmaps of deleted rows, and four to what the open row group holds beyond its size. While
+ * those bitmaps are made, the keys of equality deletes get up to four.
+ */
+#ifndef ICEMAINT_MERGE_INPUTS_H
+#define ICEMAINT_MERGE_INPUTS_H
+
+#include "format/parquet/file.h"
+#include "iceberg/merge/merger.h"
+#include "iceberg/merge/metrics.h"
+
+struct Merger
+{
+	Storage *storage;
+	const TableMetadata *metadata;
+	const Layout *layout;
+	const MetricsMode *modes;
+	const NameMapping *mapping; /* or NULL */
+	int64 eighth;				/* of the working memory, in bytes */
+	MemoryContext results;		/* the caller's, during a call */
+};
+
+/* Inputs that are worked on together. */
+typedef struct InputSet
+{
+	const Merger *merger;
+	int count;
+	MergeInput **inputs;
+	uint64 **deleted; /* for each, a bit for each row; or NULL if it has no deletes */
+} InputSet;
+
+/* With room for "most" inputs, and none in it yet. */
+extern InputSet input_set_create(const Merger *merger, int most);
+extern void input_set_add(InputSet *set, MergeInput *input, uint64 *deleted);
+
+extern bool input_set_has_refusal(const InputSet *set);
+
+/* Each once, but no deletion vectors, as a List of ManifestEntry. */
+extern List *input_set_delete_files(const InputSet *set, FileKind content);
+
+/* Queues over the data files of a set, and over a List of ManifestEntry. */
+extern ParquetQueue *input_set_queue(const InputSet *set, int64 budget, bool footers_only);
+extern ParquetQueue *delete_file_queue(const Merger *merger, const List *entries, int64 budget);
+
+/* Gives a data file that differs from its entry a refusal. Call it before reading any rows. */
+extern void input_check_rows(const MergeInput *input, ParquetFile *file);
+
+/* A NULL reason is none, and the first one stays. */
+extern void input_refuse(const Merger *merger, MergeInput *input, const char *reason);
+
+/* The same for every input that a delete file applies to; the reason is about that file. */
+extern void input_set_refuse_users(const InputSet *set, const ManifestEntry *delete_file,
+								   const char *reason);
+
+#endif

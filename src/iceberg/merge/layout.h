@@ -1,0 +1,31 @@
+/*
+ * layout.h
+ *	  What a table's new data files look like: their Parquet schema and how they are written.
+ */
+#ifndef ICEMAINT_MERGE_LAYOUT_H
+#define ICEMAINT_MERGE_LAYOUT_H
+
+#include "format/parquet/options.h"
+#include "iceberg/schema.h"
+
+typedef struct Layout
+{
+	const char *refusal; /* if there is one, nothing else is set */
+	const Schema *schema;
+	const ParquetSchema *parquet;
+
+	/*
+	 * For each column. Those of row lineage, and the two parts of a variant, are fields that the
+	 * schema does not list, but their parents are its own.
+	 */
+	const Field **fields;
+	ParquetOptions options;
+	int64 row_group_size;
+} Layout;
+
+extern Layout *layout_create(const TableMetadata *metadata);
+
+/* How a primitive field's values are stored. False if we do not write its type. */
+extern bool layout_column_type(const FieldType *type, ParquetNode *column);
+
+#endif

@@ -1,0 +1,180 @@
+/*
+ * output.c
+ *	  The files that a group is merged into.
+ *
+ * Sizes are foreseen from how the rows so far have come out, and corrected after every slice.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "iceberg/merge/output.h"
+
+#define LEAST_SLICE_ROWS 100
+#define MOST_SLICE_ROWS 1000000
+#define GROUP_TOLERANCE 32 /* a row group is full within this fraction of its size */
+#define FILE_TOLERANCE 10
+#define UNPAGED_ENTRY_SIZE 16 /* about what an entry takes until its page is compressed */
+
+/* No estimate is so wrong, short of a file that was made to expand. */
+#define HOPELESS_OVERRUN ((int64) 1024 * 1024 * 1024)
+
+struct Output
+{
+	const Merger *merger;
+	const MergeGroup *group;
+	MemoryContext file_context;
+	ParquetWriter *writer; /* NULL between files */
+	WriterProgress progress;
+	List *files;
+	int64 closed_size; /* of those */
+	int64 rows_passed; /* of the input, deleted or not */
+	int64 rows_left;
+	double input_size; /* of the rows appended, before compression */
+};
+
+Output *
+output_create(const Merger *merger, const MergeGroup *group, int64 input_rows)
+{
+	Output *output = palloc0(sizeof(Output));
+
+	output->merger = merger;
+	output->group = group;
+	output->rows_left = input_rows;
+	output->file_context =
+		AllocSetContextCreate(CurrentMemoryContext, "merged file", ALLOCSET_DEFAULT_SIZES);
+	return output;
+}
+
+static int64
+file_size(const Output *output)
+{
+	return output->progress.written + output->progress.pending;
+}
+
+static double
+total_size(const Output *output)
+{
+	return (double) (output->closed_size + file_size(output));
+}
+
+/* Will all that is left fit into the open file? */
+static bool
+is_last_file(const Output *output)
+{
+	return output->writer != NULL && (double) file_size(output) + total_size(output) /
+																	  (double) output->rows_passed *
+																	  (double) output->rows_left <=
+										 (double) output->group->max_size;
+}
+
+static int64
+group_goal(const Output *output)
+{
+	int64 file_goal = is_last_file(output) ? PG_INT64_MAX : output->group->target_size;
+
+	return Min(output->merger->layout->row_group_size, file_goal - output->progress.written);
+}
+
+int64
+output_slice_rows(const Output *output, double row_size)
+{
+	const Layout *layout = output->merger->layout;
+	double spare_memory = 2.0 * (double) output->merger->eighth;
+	double ratio = output->input_size > 0 ? total_size(output) / output->input_size : 1;
+	double rows = (double) (group_goal(output) - output->progress.pending) / (ratio * row_size);
+	double unpaged_rows = spare_memory / UNPAGED_ENTRY_SIZE / layout->parquet->ncolumns;
+
+	rows = Max(rows, LEAST_SLICE_ROWS);
+	rows = Min(rows, spare_memory / (Max(ratio, 1) * row_size));
+	if (unpaged_rows < (double) layout->options.page_rows)
+		rows = Min(rows, unpaged_rows);
+	return (int64) Max(Min(rows, MOST_SLICE_ROWS), 1);
+}
+
+static void
+open_file(Output *output)
+{
+	const Merger *merger = output->merger;
+	MemoryContext caller = MemoryContextSwitchTo(merger->results);
+	const char *location = output->group->name_output(output->group->arg);
+
+	MemoryContextSwitchTo(output->file_context);
+	output->writer = parquet_writer_create(merger->storage, pstrdup(location),
+										   merger->layout->parquet, &merger->layout->options);
+	MemoryContextSwitchTo(caller);
+}
+
+void
+output_append(Output *output, int column, const Batch *batch)
+{
+	const Merger *merger = output->merger;
+
+	if (batch->nentries == 0)
+		return;
+	if (output->writer == NULL)
+		open_file(output);
+	parquet_writer_append(output->writer, column, batch);
+	if ((int64) MemoryContextMemAllocated(output->file_context, true) >
+		merger->layout->row_group_size + 8 * merger->eighth + HOPELESS_OVERRUN)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("column \"%s\" expands too much to be rewritten in memory",
+					   merger->layout->fields[column]->full_name),
+				errhint("Raise icemaint.work_mem, or use a Spark engine."));
+}
+
+static void
+close_file(Output *output)
+{
+	const Merger *merger = output->merger;
+	const DataFile *model = &output->group->inputs[0].entry->file;
+	const WrittenFile *written = parquet_writer_finish(output->writer);
+	MemoryContext caller;
+	DataFile *file;
+
+	parquet_read_back(merger->storage, written, merger->eighth);
+
+	caller = MemoryContextSwitchTo(merger->results);
+	file = data_file_create(pstrdup(written->location), model->spec, model->partition,
+							written->nrows, written->size);
+	metrics_describe(merger->layout, merger->modes, written, file);
+	output->files = lappend(output->files, file);
+	MemoryContextSwitchTo(caller);
+
+	output->closed_size += written->size;
+	output->writer = NULL;
+	output->progress = (WriterProgress){0};
+	MemoryContextReset(output->file_context);
+}
+
+void
+output_end_slice(Output *output, int64 rows, int64 kept, double row_size)
+{
+	const Merger *merger = output->merger;
+	int64 target = output->group->target_size;
+	int64 goal;
+
+	output->rows_passed += rows;
+	output->rows_left -= rows;
+	output->input_size += (double) kept * row_size;
+	if (kept == 0)
+		return;
+
+	output->progress = parquet_writer_progress(output->writer);
+	goal = group_goal(output);
+	if (output->progress.pending < goal - goal / GROUP_TOLERANCE &&
+		output->progress.memory < merger->layout->row_group_size + 2 * merger->eighth)
+		return;
+	parquet_writer_end_group(output->writer);
+	output->progress = parquet_writer_progress(output->writer);
+	if (output->progress.written >= target - target / FILE_TOLERANCE && !is_last_file(output))
+		close_file(output);
+}
+
+List *
+output_finish(Output *output)
+{
+	if (output->writer != NULL)
+		close_file(output);
+	return output->files;
+}

@@ -1,0 +1,29 @@
+/*
+ * output.h
+ *	  The files that a group is merged into: when a row group ends, and when a file does.
+ *
+ * Rows come in slices, column by column, so those ends can only fall between two slices. The
+ * output therefore says how long the next slice should be.
+ */
+#ifndef ICEMAINT_MERGE_OUTPUT_H
+#define ICEMAINT_MERGE_OUTPUT_H
+
+#include "iceberg/merge/inputs.h"
+
+typedef struct Output Output;
+
+/* Belongs to the current memory context, and deleting that abandons the open file. */
+extern Output *output_create(const Merger *merger, const MergeGroup *group, int64 input_rows);
+
+/* At least one. "row_size" is that of the input's rows before compression. */
+extern int64 output_slice_rows(const Output *output, double row_size);
+
+extern void output_append(Output *output, int column, const Batch *batch);
+
+/* Of the input's rows in the slice, "kept" were appended. */
+extern void output_end_slice(Output *output, int64 rows, int64 kept, double row_size);
+
+/* A List of DataFile in the merger's context for results. */
+extern List *output_finish(Output *output);
+
+#endif

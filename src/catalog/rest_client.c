@@ -320,7 +320,7 @@ advice(const RestCall *call, int *code)
 	if (!call->client->configured && status >= 400 && status < 500)
 		return "check \"uri\" and \"warehouse\"";
 
-	if (status != 0)
+	if (status != 0 && !http_is_transient(call->response))
 		*code = status == 403 ? ERRCODE_INSUFFICIENT_PRIVILEGE : ERRCODE_EXTERNAL_ROUTINE_EXCEPTION;
 	return NULL;
 }

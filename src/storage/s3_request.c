@@ -279,7 +279,7 @@ s3_describe(const HttpRequest *request, const HttpResponse *response)
 static int
 error_class(const S3Call *call, const HttpResponse *response)
 {
-	if (response->status == 0 || (*s3_error_code(response) == '\0' && response->status < 500))
+	if (http_is_transient(response) || *s3_error_code(response) == '\0')
 		return ERRCODE_CONNECTION_FAILURE;
 	if (advice(call, response) != NULL)
 		return ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION;

@@ -39,7 +39,8 @@ public class RestCatalogServer {
     this.properties = properties;
     pool = new JdbcClientPool(4, properties.get("uri"), properties);
     io = new LocalOrS3(properties);
-    var getter = Class.forName("org.apache.iceberg.rest.RESTObjectMapper").getMethod("mapper");
+    var getter =
+        Class.forName("org.apache.iceberg.rest.RESTObjectMapper").getDeclaredMethod("mapper");
     getter.setAccessible(true);
     mapper = (ObjectMapper) getter.invoke(null);
   }

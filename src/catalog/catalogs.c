@@ -155,8 +155,11 @@ catalog_try_load(Catalog *catalog, ObjectName name)
 {
 	Table *table = catalog_peek(catalog, name);
 
-	if (table != NULL && !is_view(table))
-		table->metadata = metadata_parse(table->json, table->metadata_file);
+	if (table == NULL || is_view(table))
+		return table;
+	table->metadata = metadata_parse(table->json, table->metadata_file);
+	if (catalog->driver->check_table != NULL)
+		catalog->driver->check_table(table);
 	return table;
 }
 

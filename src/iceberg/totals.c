@@ -29,6 +29,13 @@ shortfall(const Snapshot *snapshot, const SnapshotTally *tally, ManifestContent 
 	return Max(snapshot_summary_int(snapshot, keys[content].total) - tally->live[content], 0);
 }
 
+bool
+totals_are_met(const Snapshot *snapshot, const SnapshotTally *tally)
+{
+	return shortfall(snapshot, tally, MANIFEST_DATA) == 0 &&
+		   shortfall(snapshot, tally, MANIFEST_DELETES) == 0;
+}
+
 /* An append removes nothing, so it has just the drift that its parent had. */
 static const Snapshot *
 appending_child(const TableMetadata *metadata, const Snapshot *snapshot)

@@ -21,6 +21,8 @@ typedef struct SnapshotTally
 /* Counts another snapshot of the table; false if its files are missing. */
 typedef bool (*TallyFunction)(void *arg, const Snapshot *snapshot, SnapshotTally *tally);
 
+extern bool totals_are_met(const Snapshot *snapshot, const SnapshotTally *tally);
+
 /* An error if the snapshot has lost files. */
 extern void totals_check(const TableMetadata *metadata, const Snapshot *snapshot,
 						 const SnapshotTally *tally, TallyFunction count, void *arg);

@@ -161,6 +161,12 @@ visit_missing(const Group *group, const char *location, FileKind kind, int64 siz
 	visit(group, (ReachedFile){bytes_of_string(location), kind, size, true});
 }
 
+static int64
+listed_entries(const ManifestFile *manifest, EntryStatus status)
+{
+	return Min(Max(manifest->files[status], 0), PG_INT32_MAX);
+}
+
 static void
 note_manifest(void *arg, const ManifestFile *manifest)
 {
@@ -170,7 +176,7 @@ note_manifest(void *arg, const ManifestFile *manifest)
 	int64 entries = 0;
 
 	for (int status = 0; status < ENTRY_STATUSES; status++)
-		entries += Min(Max(manifest->files[status], 0), PG_INT32_MAX);
+		entries += listed_entries(manifest, status);
 	known->listed_entries = Max(known->listed_entries, entries);
 	known->listed_length = Max(known->listed_length, manifest->length);
 	known->content = manifest->content;
@@ -498,4 +504,22 @@ walk_check_snapshot(Storage *storage, const TableMetadata *metadata, const Snaps
 				   WALK_RETAINED, NULL, NULL);
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);
+}
+
+void
+walk_check_list(Storage *storage, const TableMetadata *metadata, const Snapshot *snapshot)
+{
+	List *manifests = manifest_list_load(storage, snapshot);
+	SnapshotTally tally = {0};
+	ListCell *cell;
+
+	foreach(cell, manifests)
+	{
+		const ManifestFile *manifest = lfirst(cell);
+
+		tally.live[manifest->content] +=
+			listed_entries(manifest, ENTRY_EXISTING) + listed_entries(manifest, ENTRY_ADDED);
+	}
+	if (!totals_are_met(snapshot, &tally))
+		walk_check_snapshot(storage, metadata, snapshot);
 }

@@ -50,4 +50,8 @@ extern bool walk_retains_spec(const Walk *walk, int spec_id);
 extern void walk_check_snapshot(Storage *storage, const TableMetadata *metadata,
 								const Snapshot *snapshot);
 
+/* The same, but the manifests are read only if the list's own counts fall short of the summary. */
+extern void walk_check_list(Storage *storage, const TableMetadata *metadata,
+							const Snapshot *snapshot);
+
 #endif

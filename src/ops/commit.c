@@ -154,7 +154,8 @@ commit_wait_to_retry(const Table *table, CommitRetry *retry)
 {
 	const json_t *properties = table->metadata->properties;
 
-	if (retry->conflicts++ == 0)
+	retry->conflicts++;
+	if (retry->first_conflict_ms == 0)
 		retry->first_conflict_ms = clock_now_ms();
 	if (retry->conflicts > property_int(properties, "commit.retry.num-retries", 4) ||
 		clock_now_ms() - retry->first_conflict_ms >

@@ -7,6 +7,7 @@
 #include "utils/memutils.h"
 
 #include "base/path.h"
+#include "base/properties.h"
 #include "storage/storage_driver.h"
 
 static const StorageDriver *const drivers[] = {&file_storage_driver, &s3_storage_driver,
@@ -27,6 +28,9 @@ storage_open(json_t *properties)
 	storage->context = CurrentMemoryContext;
 	storage->properties = properties;
 	storage->backends = palloc0(sizeof(StorageBackend) * lengthof(drivers));
+
+	/* Where HDFS is Hadoop's default file system, its writers may leave the scheme out. */
+	storage->bare_paths_are_hdfs = property_list(properties, "icemaint.webhdfs-uri") != NIL;
 	return storage;
 }
 
@@ -59,6 +63,8 @@ open_backend(Storage *storage, size_t index)
 static StorageBackend *
 find_backend(Storage *storage, const char *location)
 {
+	if (location[0] == '/' && storage->bare_paths_are_hdfs)
+		location = "hdfs:/";
 	for (size_t i = 0; i < lengthof(drivers); i++)
 	{
 		for (int j = 0; drivers[i] != NULL && drivers[i]->schemes[j] != NULL; j++)

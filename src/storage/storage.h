@@ -33,6 +33,7 @@ typedef struct Storage
 	CredentialSource *vended; /* or NULL */
 	const char *model_file;	  /* or NULL; new files take its mode and group, where those exist */
 	struct StorageBackend *backends; /* private */
+	bool bare_paths_are_hdfs;		 /* private */
 } Storage;
 
 typedef struct FileInfo

@@ -1,6 +1,7 @@
 """A temporary PostgreSQL cluster with icemaint in it."""
 
 import os
+import pwd
 import secrets
 import shutil
 import subprocess
@@ -16,6 +17,11 @@ from harness.installation import bindir, scratch_directory
 
 # The server refuses to run as root.
 SERVER_USER = "postgres" if os.geteuid() == 0 else None
+
+
+def server_groups() -> list[int]:
+    user = pwd.getpwnam(SERVER_USER) if SERVER_USER else pwd.getpwuid(os.geteuid())
+    return os.getgrouplist(user.pw_name, user.pw_gid)
 
 
 @dataclass
@@ -72,6 +78,7 @@ class Cluster:
             [bindir() / name, *map(str, arguments)],
             user=SERVER_USER,
             group=SERVER_USER,
+            extra_groups=server_groups() if SERVER_USER else None,
             cwd=self.directory,
             env=os.environ | self.environment(),
             capture_output=True,
@@ -141,7 +148,7 @@ class Cluster:
         adapted = [Json(value) if isinstance(value, dict) else value for value in parameters]
         with self._connection.cursor() as cursor:
             cursor.execute(statement, adapted or None)
-            return cursor.fetchall() if cursor.description else []
+            return cursor.fetchall() if cursor.description is not None else []
 
     def value(self, statement: str, *parameters: Any) -> Any:
         return self.sql(statement, *parameters)[0][0]

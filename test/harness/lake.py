@@ -98,6 +98,13 @@ class Lake:
         quoted = ('"' + part.replace('"', '""') + '"' for part in table.name())
         return ".".join([self.name, *quoted])
 
+    def objects(self, pattern: str = "*.*") -> dict[str, str]:
+        """The type of each "namespace.name" that list_objects gives."""
+        listed = self.cluster.sql(
+            "SELECT namespace, name, type FROM icemaint.list_objects(%s)", f"{self.name}.{pattern}"
+        )
+        return {".".join([*levels, name]): kind for levels, name, kind in listed}
+
     def files(self, table: Table | None = None) -> set[str]:
         return set(self.store.sizes(table.location() if table else self.warehouse))
 

@@ -1,0 +1,292 @@
+"""Which files orphan removal takes, and when it refuses."""
+
+import os
+import time
+
+import psycopg2
+import pyarrow as pa
+import pytest
+
+from harness import eventually
+from harness.avro_files import all_manifests, rewrite_manifest
+from harness.history import Witness, append, churned
+from harness.lake import local_path, moment
+
+
+def remove(lake, table, **arguments):
+    arguments.setdefault("older_than", moment())
+    return lake.cluster.succeed("remove_orphan_files", lake.target(table), **arguments)
+
+
+def refusal(lake, table, **arguments):
+    files = lake.files()
+    error = lake.cluster.fail(
+        "remove_orphan_files", lake.target(table), older_than=moment(), **arguments
+    )
+    assert lake.files() == files
+    return error
+
+
+def strew(lake, directory, *names):
+    files = [f"{directory}/{name}" for name in names]
+    for file in files:
+        lake.store.write(file, b"stray")
+    return files
+
+
+def respell(lake, table, old, new):
+    """Changes how the manifests spell the data files' paths."""
+
+    def edit(entries, _):
+        for entry in entries:
+            entry["data_file"]["file_path"] = entry["data_file"]["file_path"].replace(old, new)
+
+    document = lake.metadata(table)
+    for manifest in all_manifests(lake.store, document):
+        rewrite_manifest(lake.store, document, manifest, edit)
+
+
+def test_only_old_unreferenced_files_go(any_lake):
+    table, _ = churned(any_lake)
+    names = ["data/a.parquet", "data/deep/er/b", "metadata/c.avro", "top", "data/ü %20+&.x"]
+    old = strew(any_lake, table.location(), *names, "metadata/00009-junk.metadata.json")
+    cutoff = moment()
+    strew(any_lake, table.location(), "data/young.parquet")
+    before = Witness(any_lake, table)
+
+    dry = remove(any_lake, table, older_than=cutoff, dry_run=True)
+    assert before.gone() == set()
+    assert any_lake.cluster.files(dry.id, "planned") == set(old)
+
+    outcome = remove(any_lake, table, older_than=cutoff)
+    assert outcome.result == {
+        "scanned-files": len(before.sizes),
+        "deleted-files": 6,
+        "deleted-bytes": 30,
+        "skipped-files": 0,
+        "pending-files": 0,
+        "system.processed-objects": 1,
+        "system.failed-objects": 0,
+        "system.skipped-objects": 0,
+    }
+    assert dry.result == outcome.result
+    assert any_lake.cluster.files(outcome.id, "deleted") == set(old)
+    before.assert_removed(*old)
+
+
+def test_the_default_age_is_three_days_and_an_unknown_age_keeps_a_file(lake):
+    table, _ = churned(lake)
+    files = strew(lake, table.location(), "older", "younger", "timeless")
+    for file, moment_s in zip(
+        files, [time.time() - 73 * 3600, time.time() - 71 * 3600, 0], strict=True
+    ):
+        os.utime(local_path(file), (moment_s, moment_s))
+    before = Witness(lake, table)
+    remove(lake, table, older_than=None)
+    before.assert_removed(files[0])
+
+
+def test_a_cutoff_within_the_minimum_age_is_refused_at_the_call(lake):
+    table = lake.create()
+    lake.cluster.set("icemaint.min_orphan_age", "24h")
+    with pytest.raises(psycopg2.errors.InvalidParameterValue, match="min_orphan_age"):
+        remove(lake, table, older_than="23 hours")
+    assert remove(lake, table, older_than="1 day").result["scanned-files"] == 1
+
+
+def test_metadata_files_beyond_the_log_are_orphans(any_lake):
+    table, _ = churned(any_lake, properties={"write.metadata.previous-versions-max": "1"})
+    before = Witness(any_lake, table)
+    metadata = sorted(file for file in before.sizes if file.endswith(".metadata.json"))
+    remove(any_lake, table)
+    before.assert_removed(*metadata[:3])
+
+
+def test_hidden_names_and_the_version_hint_are_passed_over(any_lake):
+    table, _ = churned(any_lake)
+    hidden = ["_SUCCESS", "data/.part.crc", "data/_temporary/0/f", ".staging/f", "data/_x=1/f"]
+    strew(any_lake, table.location(), *hidden, "metadata/version-hint.text")
+    before = Witness(any_lake, table)
+    remove(any_lake, table)
+    before.assert_untouched()
+
+
+def test_partition_directories_of_a_field_that_looks_hidden_are_swept(any_lake):
+    schema = pa.schema([("id", pa.int64()), ("_day", pa.int64())])
+    table = any_lake.create(schema=schema)
+    table.update_spec().add_identity("_day").commit()
+    table.append(pa.table({"id": [1], "_day": [5]}, schema=schema))
+    files = any_lake.files()
+    _, *hidden = strew(any_lake, f"{table.location()}/data", "_day=5/f", "_day=5/_f", "_days=5/f")
+    remove(any_lake, table)
+    assert any_lake.files() == files | set(hidden)
+
+
+def test_files_of_branches_tags_and_staged_snapshots_stay(any_lake):
+    table, ids = churned(any_lake)
+    table.manage_snapshots().create_branch(ids[0], "side").commit()
+    append(table, 8, branch="side"), append(table, 9, branch=None)
+    before = Witness(any_lake, table)
+    remove(any_lake, table)
+    before.assert_untouched()
+
+
+def test_statistics_files_under_data_stay(any_lake):
+    table, ids = churned(any_lake)
+    current, dangling, stray = strew(any_lake, f"{table.location()}/data", "a", "b", "c")
+    entries = [
+        {"snapshot-id": snapshot, "statistics-path": path, "file-size-in-bytes": 5}
+        for snapshot, path in [(ids[3], current), (404, dangling)]
+    ]
+    any_lake.edit_metadata(table, lambda d: d.update({"partition-statistics": entries}))
+    before = Witness(any_lake, table)
+    remove(any_lake, table)
+    before.assert_removed(stray)
+
+
+def test_a_neighbour_whose_name_begins_alike_is_untouched(any_lake):
+    table, _ = churned(any_lake, "t", location=f"{any_lake.warehouse}/db/t")
+    other, _ = churned(any_lake, "t_2", location=f"{any_lake.warehouse}/db/t_2")
+    [stray] = strew(any_lake, table.location(), "data/stray")
+    strew(any_lake, other.location(), "data/stray")
+    before = Witness(any_lake, table)
+    remove(any_lake, table)
+    before.assert_removed(stray)
+
+
+@pytest.mark.parametrize("how", ["same", "below", "write.data.path", "write.metadata.path"])
+def test_a_location_that_another_table_shares_is_refused(any_lake, how):
+    table, _ = churned(any_lake)
+    options = {
+        "same": {"location": table.location()},
+        "below": {"location": f"{table.location()}/_inner"},
+    }.get(how, {"properties": {how: f"{table.location()}/theirs/"}})
+    append(
+        any_lake.create("far.away.other" if any_lake.type != "hive" else "far.other", **options), 1
+    )
+    assert ".other" in refusal(any_lake, table)
+
+
+def test_a_table_inside_anothers_data_directory_is_refused_but_not_one_beside_it(lake):
+    outer = lake.create("outer")
+    inside = lake.create("inside", location=f"{outer.location()}/data/region=x")
+    beside = lake.create("beside", location=f"{outer.location()}/beside")
+    assert "db.outer" in refusal(lake, inside)
+    assert remove(lake, beside).result["scanned-files"] == 1
+
+
+def test_a_broken_neighbour_stops_only_a_sweep_that_reaches_it(lake):
+    table, apart = lake.create("t"), lake.create("apart")
+    broken = lake.create("broken", location=f"{table.location()}/_inner")
+    lake.store.write(broken.metadata_location, b"{")
+    assert "db.broken" in refusal(lake, table)
+    assert remove(lake, apart).result["scanned-files"] == 1
+
+
+def test_a_dropped_tables_files_go_only_once_its_uuid_is_accepted(any_lake):
+    dropped, _ = churned(any_lake)
+    leftovers = any_lake.files()
+    any_lake.catalog.drop_table(dropped.name())
+    table, _ = churned(any_lake, location=dropped.location())
+    before = Witness(any_lake, table)
+    uuid = str(dropped.metadata.table_uuid)
+
+    assert uuid in refusal(any_lake, table)
+    assert uuid in refusal(any_lake, table, location=f"{table.location()}/data")
+    remove(any_lake, table, options={"ignore_table_uuids": [uuid.upper()]})
+    before.assert_removed(*leftovers)
+
+
+def test_only_the_location_is_swept_unless_the_argument_names_a_write_path(any_lake):
+    data = f"{any_lake.warehouse}/data-elsewhere"
+    table, _ = churned(any_lake, properties={"write.data.path": data})
+    [inside], [outside] = strew(any_lake, table.location(), "f"), strew(any_lake, data, "f")
+    before = Witness(any_lake, table)
+
+    remove(any_lake, table, location=f"{data}/")
+    assert before.gone() == {outside}
+    strew(any_lake, data, "f")
+    remove(any_lake, table)
+    assert "not within" in refusal(any_lake, table, location=any_lake.warehouse)
+    before.assert_removed(inside)
+
+
+def test_a_missing_file_of_the_current_snapshot_stops_the_sweep(any_lake):
+    table, _ = churned(any_lake)
+    strew(any_lake, table.location(), "data/stray")
+    missing = next(iter(table.scan().plan_files())).file.file_path
+    any_lake.store.delete(missing)
+    assert missing in refusal(any_lake, table)
+
+
+def test_paths_are_never_percent_decoded(lake):
+    table = lake.create()
+    append(table, 1)
+    respell(lake, table, "/data/00000", "/data/%300000")
+    assert "%300000" in refusal(lake, table)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("file:///", "file:/"), ("file:///", "/"), ("file:///", "FILE:///"), ("/data/", "//./data//")],
+)
+def test_other_spellings_of_a_local_path_are_the_same_file(lake, old, new):
+    table, _ = churned(lake)
+    files = lake.files()
+    respell(lake, table, old, new)
+    strew(lake, table.location(), "data/stray")
+    remove(lake, table)
+    assert lake.files() == files
+
+
+def test_a_path_under_another_scheme_is_an_error_until_the_options_decide(lake):
+    table = lake.create()
+    append(table, 1)
+    [data] = [file for file in lake.files() if file.endswith(".parquet")]
+    respell(lake, table, "file://", "hdfs://nn")
+    strew(lake, table.location(), "data/stray")
+
+    def planned(**options):
+        outcome = remove(lake, table, options=options, dry_run=True)
+        return data in lake.cluster.files(outcome.id, "planned"), outcome.result["skipped-files"]
+
+    assert "prefix_mismatch_mode" in refusal(lake, table)
+    assert planned(equal_schemes={"webhdfs, hdfs": "file"}) == (False, 0)
+    assert planned(prefix_mismatch_mode="ignore") == (False, 1)
+    assert planned(prefix_mismatch_mode="DELETE") == (True, 0)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        ({"options": {"prefix_mismatch": "ERROR"}}, "unknown option"),
+        ({"options": {"prefix_mismatch_mode": "maybe"}}, "prefix_mismatch_mode"),
+        ({"options": {"equal_schemes": "s3a=s3"}}, "equal_schemes"),
+        ({"location": "data"}, "absolute"),
+        ({"location": "file:///a/../b"}, "absolute"),
+    ],
+)
+def test_a_wrong_argument_is_an_error_at_the_call(lake, arguments, complaint):
+    with pytest.raises(psycopg2.errors.InvalidParameterValue, match=complaint):
+        lake.cluster.submit("remove_orphan_files", f"{lake.name}.db.t", **arguments)
+
+
+def test_a_listing_beyond_work_mem_spills_and_is_complete(lake):
+    table, _ = churned(lake)
+    strays = strew(lake, f"{table.location()}/data", *(f"{'x' * 100}{n}" for n in range(9500)))
+    before = Witness(lake, table)
+    lake.cluster.set("icemaint.work_mem", "4MB")
+    lake.cluster.set("log_temp_files", 0)
+    logged = lake.cluster.log.stat().st_size
+    outcome = remove(lake, table)
+    eventually(lambda: b"temporary file" in lake.cluster.log.read_bytes()[logged:], "the spill", 9)
+    assert lake.cluster.files(outcome.id, "deleted") == set(strays)
+    before.assert_removed(*strays)
+
+
+def test_a_name_that_is_not_utf8_is_kept_and_reported(lake):
+    table = lake.create()
+    [stray] = strew(lake, table.location(), os.fsdecode(b"caf\xe9"))
+    outcome = remove(lake, table)
+    assert lake.cluster.files(outcome.id, "skipped") == {f"{table.location()}/caf\\xE9"}
+    assert stray in lake.files()

@@ -16,6 +16,7 @@
 #define FIRST_BACK_OFF_MS 100
 #define LONGEST_BACK_OFF_MS (20 * MS_PER_SECOND)
 #define RENEWAL_MARGIN_MS (300 * MS_PER_SECOND)
+#define FIRST_WAVE 8
 #define QUOTED_BODY_BYTES 200
 
 /* A request through all of its tries. */
@@ -240,7 +241,8 @@ run_many(MemoryContext context, HttpNext next, HttpDone done, void *arg)
 	int limit = Max(setting_max_concurrent_requests, 1);
 	Exchange **active = MemoryContextAlloc(context, limit * sizeof(Exchange *));
 	size_t budget = (size_t) setting_work_mem * 1024 / 4;
-	size_t largest = 0;
+	size_t largest = budget / FIRST_WAVE; /* a guess, until there has been a response */
+	bool guessing = true;
 	int count = 0;
 
 	for (;;)
@@ -261,7 +263,8 @@ run_many(MemoryContext context, HttpNext next, HttpDone done, void *arg)
 
 			if (response == NULL)
 				continue;
-			largest = Max(largest - largest / 16, response->body.len);
+			largest = Max(guessing ? 0 : largest - largest / 16, response->body.len);
+			guessing = false;
 			done(arg, &exchange->request, response);
 			MemoryContextDelete(exchange->context);
 			memmove(&active[i], &active[i + 1], (--count - i) * sizeof(Exchange *));

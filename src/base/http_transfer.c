@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include <signal.h>
+#include <sys/stat.h>
 
 #include "miscadmin.h"
 #include "storage/ipc.h"
@@ -196,12 +197,28 @@ set_connection(CURL *handle, const HttpRequest *request)
 	}
 }
 
+/* OpenSSL would read a pipe or a device for ever, and no cancel could stop it. */
+static void
+check_ca_file(const char *path)
+{
+	struct stat status;
+
+	if (stat(path, &status) != 0)
+		ereport(ERROR, errcode_for_file_access(),
+				errmsg("could not open the CA file \"%s\": %m", path));
+	if (!S_ISREG(status.st_mode))
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("the CA file \"%s\" is not a regular file", path));
+}
+
 HttpTransfer *
 http_transfer_start(const HttpRequest *request, MemoryContext output)
 {
 	HttpTransfer *transfer = palloc0(sizeof(*transfer));
 	CURL *handle;
 
+	if (request->ca_file != NULL)
+		check_ca_file(request->ca_file);
 	if (multi == NULL && curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK)
 		multi = curl_multi_init();
 	check_memory(multi != NULL);

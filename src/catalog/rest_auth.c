@@ -77,28 +77,47 @@ token_endpoint(const json_t *properties)
 	return url_of_service(named, "https", "oauth2-server-uri");
 }
 
-static Bytes
-token_form(const json_t *properties)
+static char *
+basic_authorization(const char *user, const char *password)
 {
+	const char *pair = psprintf("%s:%s", user, password);
+	uint8 *encoded = palloc(2 * strlen(pair) + 4);
+
+	EVP_EncodeBlock(encoded, (const uint8 *) pair, (int) strlen(pair));
+	return psprintf("Basic %s", encoded);
+}
+
+/* Each spelling is sent as its own client sends it: "credential" in the form, "auth" in a header.
+ */
+static void
+add_client_credentials(HttpRequest *request, const json_t *properties)
+{
+	static const char *const passed_on[] = {"audience", "resource"};
 	const char *scope = either(properties, "scope", "auth.oauth2.scope");
-	const char *audience = property_string(properties, "audience");
-	const char *resource = property_string(properties, "resource");
 	const char *id;
 	const char *secret = client_secret(properties, &id);
 	StringInfoData form;
 
 	initStringInfo(&form);
 	url_add_parameter(&form, "grant_type", "client_credentials");
-	if (id != NULL)
-		url_add_parameter(&form, "client_id", id);
-	url_add_parameter(&form, "client_secret", secret);
-	if (scope != NULL || property_string(properties, "credential") != NULL)
-		url_add_parameter(&form, "scope", scope != NULL ? scope : "catalog");
-	if (audience != NULL)
-		url_add_parameter(&form, "audience", audience);
-	if (resource != NULL)
-		url_add_parameter(&form, "resource", resource);
-	return bytes_of_string(form.data);
+	if (property_string(properties, "credential") == NULL)
+		http_add_header(request, "Authorization", basic_authorization(id ? id : "", secret));
+	else
+	{
+		if (id != NULL)
+			url_add_parameter(&form, "client_id", id);
+		url_add_parameter(&form, "client_secret", secret);
+		scope = scope != NULL ? scope : "catalog";
+	}
+	if (scope != NULL)
+		url_add_parameter(&form, "scope", scope);
+	for (size_t i = 0; i < lengthof(passed_on); i++)
+	{
+		if (property_string(properties, passed_on[i]) != NULL)
+			url_add_parameter(&form, passed_on[i], property_string(properties, passed_on[i]));
+	}
+	request->body = bytes_of_string(form.data);
+	http_add_header(request, "Content-Type", "application/x-www-form-urlencoded");
 }
 
 /* The value of the property "header.<name>", in any letter case; or NULL. */
@@ -167,7 +186,6 @@ fetch_token(const RestCall *call)
 	HttpRequest request = {
 		.method = "POST",
 		.url = token_endpoint(own),
-		.body = token_form(own),
 		.ca_file = http_ca_file(own),
 		.retries = TOKEN_RETRIES,
 		.max_body = MAX_TOKEN_REPLY_BYTES,
@@ -180,7 +198,7 @@ fetch_token(const RestCall *call)
 	/* Extra headers are for the catalog, and may be secrets. */
 	if (url_same_origin(request.url, client->uri))
 		add_extra_headers(&request, own);
-	http_add_header(&request, "Content-Type", "application/x-www-form-urlencoded");
+	add_client_credentials(&request, own);
 	response = http_send(&request);
 	reply = json_try_parse(response->body);
 	token = response->status == 200 ? property_string(reply, "access_token") : NULL;
@@ -220,17 +238,12 @@ authorization(const RestCall *call)
 	const json_t *own = call->client->catalog->config.properties;
 	const char *user = either(own, "rest.auth.basic.username", "auth.basic.username");
 	const char *token = bearer_token(call);
-	const char *pair;
-	uint8 *encoded;
 
 	if (token != NULL)
 		return psprintf("Bearer %s", token);
 	if (user == NULL || basic_password(own) == NULL)
 		return header_property(call->client->properties, "Authorization");
-	pair = psprintf("%s:%s", user, basic_password(own));
-	encoded = palloc(2 * strlen(pair) + 4);
-	EVP_EncodeBlock(encoded, (const uint8 *) pair, (int) strlen(pair));
-	return psprintf("Basic %s", encoded);
+	return basic_authorization(user, basic_password(own));
 }
 
 /* NULL if the properties have none. */

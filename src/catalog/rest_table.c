@@ -34,6 +34,13 @@ rest_get_object(RestCall *call, ObjectName name, const char *snapshots, bool *is
 	call->url =
 		psprintf("%s?snapshots=%s", rest_object_url(call->client, "tables", name), snapshots);
 	rest_send(call);
+
+	/* A server may refuse to vend credentials for a table that it would show without them. */
+	if (call->wants_credentials && (call->response->status == 400 || call->response->status == 403))
+	{
+		call->wants_credentials = false;
+		rest_send(call);
+	}
 	*is_view = rest_not_found(call);
 	if (*is_view)
 	{

@@ -194,7 +194,12 @@ def manifest_schema(table: Table, spec_id: int) -> Any:
     """Has all fields of version 3, which readers of the others pass over."""
     partition = table.specs()[spec_id].partition_type(table.schema())
     schema = manifest_entry_schema_with_data_file(3, data_file_with_partition(partition, 3))
-    return AvroSchemaConversion().iceberg_to_avro(schema, "manifest_entry")
+    avro: Any = AvroSchemaConversion().iceberg_to_avro(schema, "manifest_entry")
+
+    # PyIceberg has longs here, which Java cannot read.
+    [ids] = (field for field in avro["fields"][-1]["type"]["fields"] if field["field-id"] == 135)
+    ids["type"][1]["items"] = "int"
+    return avro
 
 
 def _write_manifest(lake: Lake, table: Table, snapshot: Record, files: list[Record]) -> Record:

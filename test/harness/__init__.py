@@ -12,6 +12,9 @@ T = TypeVar("T")
 CHECKOUT = Path(__file__).resolve().parents[2]
 TOOLS = Path(os.environ.get("ICEMAINT_TOOLS", Path.home() / ".cache" / "icemaint"))
 
+# No server or client of ours may find the machine's own AWS identity, or go looking for one.
+for variable in [name for name in os.environ if name.startswith("AWS_")]:
+    del os.environ[variable]
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 

@@ -16,7 +16,8 @@ FILTERS = ["true", "id = 7", "day >= '2024-03-02'", "name = 'n1' AND id < 9"]
 def insert(first):
     return (
         "INSERT INTO db.t SELECT id, date_add('2024-03-01', CAST(id % 2 AS int)),"
-        f" concat('n', id % 3), CAST(id / 4 AS decimal(9, 2)) FROM range({first}, {first + 6}, 1, 1)"
+        f" concat('n', id % 3), CAST(id / 4 AS decimal(9, 2))"
+        f" FROM range({first}, {first + 6}, 1, 1)"
     )
 
 

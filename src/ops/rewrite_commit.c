@@ -85,7 +85,7 @@ try_commit(Rewrite *rewrite)
 
 	progress_phase("committing", PROGRESS_UNKNOWN);
 	if (head->snapshot->id != rewrite->replacement->base->snapshot->id)
-		walk_check_snapshot(head->storage, head->metadata, head->snapshot);
+		walk_check_list(head->storage, head->metadata, head->snapshot);
 	change = replacement_change(rewrite->replacement, head, &manifest_list);
 	if (commit_try(rewrite->task, rewrite->gate, rewrite->table, change, rewrite->counts, &fresh))
 		return true;

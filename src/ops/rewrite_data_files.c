@@ -240,8 +240,8 @@ looks_possible(FileGroup *group, const Merger *merger, const RewriteOptions *opt
 	return file_group_drop_refused(group, options);
 }
 
-static bool
-has_work(const Table *table, const Arguments *arguments)
+static RewriteNeed
+find_need(const Table *table, const Arguments *arguments)
 {
 	const RewriteOptions *options = rewrite_options_read(arguments, table->metadata);
 	const Head *head = head_load(table->storage, table->metadata);
@@ -256,23 +256,31 @@ has_work(const Table *table, const Arguments *arguments)
 			FileGroup *group = lfirst(cell);
 
 			if (looks_possible(group, merger, options))
-				return true;
+				return REWRITE_NEEDED;
 			MemoryContextDelete(group->context);
 		}
-	return has_dangling_deletes(head, options);
+	if (has_dangling_deletes(head, options))
+		return REWRITE_NEEDED;
+	return merger != NULL ? REWRITE_NEEDS_SPARK : REWRITE_NOT_NEEDED;
 }
 
-bool
-rewrite_data_files_needed(const Table *table, const Arguments *arguments)
+RewriteNeed
+rewrite_data_files_need(const Table *table, const Arguments *arguments)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "icemaint plan", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
-	bool needed = has_work(table, arguments);
+	RewriteNeed need = find_need(table, arguments);
 
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);
-	return needed;
+	return need;
+}
+
+int64
+rewrite_small_file_size(const TableMetadata *metadata)
+{
+	return rewrite_options_read(&(Arguments){0}, metadata)->min_size;
 }
 
 const Operation rewrite_data_files_operation = {

@@ -8,6 +8,8 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "utils/memutils.h"
 
 #include "base/progress.h"
@@ -22,6 +24,9 @@
 #include "ops/rewrite_manifests.h"
 
 #define SORT_SHARE_OF_WORK_MEM 2
+
+/* Unasked, a large family is not rewritten for a few faults. */
+#define NEEDED_ONE_IN 4
 
 /* use_caching tells Spark to read the entries only once, which we always do. */
 const char *const rewrite_manifests_options[] = {"spec_id", "sort_by", "use_caching", NULL};
@@ -38,6 +43,7 @@ typedef struct Family
 	ManifestContent content;
 	List *manifests;
 	List *order; /* the places in the spec of the fields to sort by */
+	int faults;	 /* how many of the manifests are one too many, or out of place */
 } Family;
 
 static Options
@@ -126,12 +132,10 @@ gather_family(const Head *head, const Options *options, const Spec *spec, Manife
 	return family;
 }
 
-/* Would the small manifests fit in fewer, or is one much too large, by more than one entry? */
+/* Is one much too large, and by more than a single entry? */
 static bool
-is_badly_sized(const Family *family, int64 full_size)
+has_oversized(const Family *family, int64 full_size)
 {
-	double small_bytes = 0;
-	int nsmall = 0;
 	ListCell *cell;
 
 	foreach(cell, family->manifests)
@@ -143,13 +147,28 @@ is_badly_sized(const Family *family, int64 full_size)
 
 		if (live > 1 && length - length / live > 2 * (double) full_size)
 			return true;
-		if (manifest->length < full_size)
-		{
-			small_bytes += length;
-			nsmall++;
-		}
 	}
-	return nsmall > 1 && small_bytes <= (double) full_size * (nsmall - 1);
+	return false;
+}
+
+/* How many fewer the small manifests would be once they were merged. */
+static int
+count_spare(const Family *family, int64 full_size)
+{
+	double bytes = 0;
+	int count = 0;
+	ListCell *cell;
+
+	foreach(cell, family->manifests)
+	{
+		const ManifestFile *manifest = lfirst(cell);
+
+		if (manifest->length >= full_size)
+			continue;
+		bytes += (double) manifest->length;
+		count++;
+	}
+	return count - (int) ceil(bytes / (double) full_size);
 }
 
 /* The values that a manifest has in the first field of the order. */
@@ -166,25 +185,26 @@ compare_ranges(const ListCell *left, const ListCell *right)
 {
 	const Range *a = lfirst(left);
 	const Range *b = lfirst(right);
-	int order = value_compare(a->type, a->lower, b->lower);
+	int order = value_compare(a->type, a->upper, b->upper);
 
-	return order != 0 ? order : value_compare(a->type, a->upper, b->upper);
+	return order != 0 ? order : value_compare(a->type, a->lower, b->lower);
 }
 
 /*
- * Does a manifest begin before another has ended, or not say where it does? They may share the
- * value where they meet.
+ * How many manifests would have to go for each of the others to begin where, or after, the one
+ * before it ends. Those that do not say where they begin count too.
  */
-static bool
-is_unclustered(const Family *family)
+static int
+count_misplaced(const Family *family)
 {
 	const Range *previous = NULL;
 	List *ranges = NIL;
 	ListCell *cell;
+	int misplaced = 0;
 	int place;
 
-	if (family->order == NIL || list_length(family->manifests) < 2)
-		return false;
+	if (family->order == NIL || family->spec->problem != NULL || list_length(family->manifests) < 2)
+		return 0;
 	place = linitial_int(family->order);
 	foreach(cell, family->manifests)
 	{
@@ -193,7 +213,10 @@ is_unclustered(const Family *family)
 		Range *range;
 
 		if (place >= manifest->npartitions)
-			return true;
+		{
+			misplaced++;
+			continue;
+		}
 		summary = &manifest->partitions[place];
 		range = palloc(sizeof(Range));
 		range->type = &family->spec->fields[place].type;
@@ -209,10 +232,11 @@ is_unclustered(const Family *family)
 		const Range *range = lfirst(cell);
 
 		if (previous != NULL && value_compare(range->type, range->lower, previous->upper) < 0)
-			return true;
-		previous = range;
+			misplaced++;
+		else
+			previous = range;
 	}
-	return false;
+	return misplaced;
 }
 
 /* The families that would gain from a rewrite. */
@@ -229,8 +253,10 @@ plan(const Head *head, const Options *options)
 			const Spec *spec = lfirst(cell);
 			Family *family = gather_family(head, options, spec, content);
 
-			if (is_chosen(options, spec) && (is_badly_sized(family, full_size) ||
-											 (spec->problem == NULL && is_unclustered(family))))
+			family->faults = has_oversized(family, full_size)
+								 ? list_length(family->manifests)
+								 : Max(count_spare(family, full_size), count_misplaced(family));
+			if (is_chosen(options, spec) && family->faults > 0)
 				families = lappend(families, family);
 		}
 	return families;
@@ -367,8 +393,13 @@ rewrite_manifests_needed(const Table *table)
 	ListCell *cell;
 
 	foreach(cell, families)
-		if (((const Family *) lfirst(cell))->spec->problem == NULL)
+	{
+		const Family *family = lfirst(cell);
+
+		if (family->spec->problem == NULL &&
+			family->faults > list_length(family->manifests) / NEEDED_ONE_IN)
 			return true;
+	}
 	return false;
 }
 

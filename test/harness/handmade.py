@@ -25,6 +25,7 @@ from pyiceberg.manifest import (
 )
 from pyiceberg.schema import Schema
 from pyiceberg.table import Table
+from pyiceberg.types import PrimitiveType
 from pyiceberg.utils.schema_conversion import AvroSchemaConversion
 from pyroaring import BitMap
 
@@ -120,8 +121,8 @@ def _bounds(schema: Schema, rows: pa.Table) -> Record:
     metrics: Record = {"null_value_counts": [], "lower_bounds": [], "upper_bounds": []}
     for name in rows.column_names:
         field = schema.find_field(name)
-        values = rows[name].drop_null().to_pylist() if field.field_type.is_primitive else []
-        if values:
+        values = rows[name].drop_null().to_pylist()
+        if values and isinstance(field.field_type, PrimitiveType):
             for key, value in [
                 ("null_value_counts", rows[name].null_count),
                 ("lower_bounds", to_bytes(field.field_type, min(values))),
@@ -143,8 +144,7 @@ def data_file(
 
 def equality_deletes(lake: Lake, table: Table, rows: pa.Table, **fields: Any) -> Record:
     ids = [table.schema().find_field(name).field_id for name in rows.column_names]
-    fields = {"content": EQUALITY_DELETES, "equality_ids": ids} | fields
-    return data_file(lake, table, rows, **fields)
+    return data_file(lake, table, rows, content=EQUALITY_DELETES, equality_ids=ids, **fields)
 
 
 def position_deletes(
@@ -217,7 +217,7 @@ def _write_manifest(lake: Lake, table: Table, snapshot: Record, files: list[Reco
         | {"snapshot_id": snapshot["snapshot-id"]}
         for file in files
     ]
-    own = snapshot.get("sequence-number", 0)
+    own: int = snapshot.get("sequence-number", 0)
     length = write_avro(lake, location, manifest_schema(table, spec_id), entries, header)
     return {
         "manifest_path": location,
@@ -225,7 +225,7 @@ def _write_manifest(lake: Lake, table: Table, snapshot: Record, files: list[Reco
         "partition_spec_id": spec_id,
         "content": int(deletes),
         "sequence_number": own,
-        "min_sequence_number": min(file.get("sequence_number", own) for file in files),
+        "min_sequence_number": min(int(file.get("sequence_number", own)) for file in files),
         "added_snapshot_id": snapshot["snapshot-id"],
         "added_files_count": len(files),
         "added_rows_count": sum(file["record_count"] for file in files),

@@ -21,9 +21,8 @@ BY_REGION = PartitionSpec(PartitionField(2, 1000, IdentityTransform(), "region")
 
 def small_files(lake: Lake, count: int = 5, regions: tuple[str, ...] = (), **options: Any) -> Table:
     """Each of `count` appends adds two rows, to each of `regions` if the table is to have any."""
-    table = lake.create(
-        schema=SCHEMA, **({"partition_spec": BY_REGION} if regions else {}), **options
-    )
+    spec = BY_REGION if regions else PartitionSpec()
+    table = lake.create(schema=SCHEMA, partition_spec=spec, **options)
     for i in range(count):
         with table.transaction() as transaction:
             for region in regions or ("north",):
@@ -62,7 +61,8 @@ def check_snapshot(lake: Lake, table: Table) -> None:
         records = ["records", "position-deletes", "equality-deletes"][file["content"]]
         totals[f"total-{records}"] += file["record_count"]
         totals["total-delete-files" if file["content"] else "total-data-files"] += 1
-        totals["total-files-size"] += file.get("content_size_in_bytes", file["file_size_in_bytes"])
+        size = "content_size_in_bytes" if "content_offset" in file else "file_size_in_bytes"
+        totals["total-files-size"] += file[size]
     summary = handmade.current_snapshot(lake.metadata(table))["summary"]
     stated = {key: int(value) for key, value in summary.items() if key.startswith("total-")}
     assert summary["operation"] == "replace"

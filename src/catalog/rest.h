@@ -105,7 +105,7 @@ extern const char *rest_without_secrets(const RestCall *call, const char *text);
 extern bool rest_load(Table *table);
 
 /* Asks for a table, and then for a view; false if the name is neither's. */
-extern bool rest_get_object(RestCall *call, ObjectName name, const char *snapshots, bool *is_view);
+extern bool rest_get_object(RestCall *call, ObjectName name, bool *is_view);
 extern bool rest_may_have_views(const RestClient *client);
 
 /* rest_commit.c */

@@ -169,7 +169,7 @@ rest_find(Catalog *catalog, ObjectName name)
 	CatalogObject *object = palloc0(sizeof(*object));
 	bool is_view;
 
-	if (!rest_get_object(&call, name, "refs", &is_view))
+	if (!rest_get_object(&call, name, &is_view))
 		return NULL;
 	object->name = name;
 	object->kind = is_view ? OBJECT_KIND_VIEW : OBJECT_KIND_TABLE;

@@ -24,15 +24,19 @@ rest_may_have_views(const RestClient *client)
 												 rest_has_route(client, VIEWS_ROUTE, true));
 }
 
+/*
+ * Always with all snapshots, also where none is needed: asked for "refs" only, Iceberg's own server
+ * fails on a table that has statistics for an older snapshot.
+ */
 bool
-rest_get_object(RestCall *call, ObjectName name, const char *snapshots, bool *is_view)
+rest_get_object(RestCall *call, ObjectName name, bool *is_view)
 {
 	const char *action = psprintf("load \"%s.%s\"", text_join(name.levels, "."), name.name);
 
 	if (name.levels == NIL)
 		return false;
 	call->url =
-		psprintf("%s?snapshots=%s", rest_object_url(call->client, "tables", name), snapshots);
+		psprintf("%s?snapshots=all", rest_object_url(call->client, "tables", name));
 	rest_send(call);
 
 	/* A server may refuse to vend credentials for a table that it would show without them. */
@@ -93,7 +97,7 @@ renew_credentials(RestTable *table)
 	}
 	if (json_array_size(json_object_get(call.reply, "storage-credentials")) == 0)
 	{
-		call.url = psprintf("%s?snapshots=refs", table->url);
+		call.url = table->url;
 		rest_send(&call);
 	}
 	table->token = call.table_token;
@@ -167,7 +171,7 @@ rest_load(Table *table)
 	RestTable *state = palloc0(sizeof(*state));
 	bool is_view;
 
-	if (!rest_get_object(&call, table->name, "all", &is_view))
+	if (!rest_get_object(&call, table->name, &is_view))
 		return false;
 	table->metadata_file = json_require_string(call.reply, "metadata-location", table->label);
 	table->json = json_require_object(call.reply, "metadata", table->label);

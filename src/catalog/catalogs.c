@@ -127,8 +127,8 @@ catalog_allowed_locations(const Catalog *catalog)
 	return allowed;
 }
 
-Table *
-catalog_peek(Catalog *catalog, ObjectName name)
+static Table *
+look_up(Catalog *catalog, ObjectName name)
 {
 	Table *table = palloc0(sizeof(Table));
 
@@ -136,7 +136,23 @@ catalog_peek(Catalog *catalog, ObjectName name)
 	table->name = name;
 	table->label = object_name_text(catalog->config.name, name);
 	table->storage = storage_open(catalog->config.properties);
-	if (!catalog->driver->load(table))
+	return catalog->driver->load(table) ? table : NULL;
+}
+
+const char *
+catalog_current_file(Catalog *catalog, ObjectName name)
+{
+	const Table *table = look_up(catalog, name);
+
+	return table != NULL ? table->metadata_file : NULL;
+}
+
+Table *
+catalog_peek(Catalog *catalog, ObjectName name)
+{
+	Table *table = look_up(catalog, name);
+
+	if (table == NULL)
 		return NULL;
 	table->storage->model_file = table->metadata_file;
 	if (table->json == NULL)

@@ -101,6 +101,9 @@ extern Table *catalog_load(Catalog *catalog, ObjectName name);
 /* The same, but a table's document is left unparsed: for a look at any table's locations. */
 extern Table *catalog_peek(Catalog *catalog, ObjectName name);
 
+/* The object's metadata file, at the cost of one look-up; NULL if it is missing. */
+extern const char *catalog_current_file(Catalog *catalog, ObjectName name);
+
 /* The object's table-uuid or view-uuid; NULL if it has none. */
 extern const char *catalog_object_uuid(const Table *table);
 

@@ -79,6 +79,12 @@ index_of(const Decision *decision, const Snapshot *snapshot)
 }
 
 static bool
+is_main(const SnapshotRef *ref)
+{
+	return strcmp(ref->name, MAIN_BRANCH) == 0;
+}
+
+static bool
 is_young(Decision *decision, const Snapshot *snapshot, int64 cutoff_ms)
 {
 	if (snapshot->timestamp_ms < cutoff_ms)
@@ -100,29 +106,29 @@ ancestors(const Decision *decision, const Snapshot *head)
 	return chain;
 }
 
-static void
-retain_by_age_and_count(Decision *decision, const SnapshotRef *branch, const List *chain)
+/* How many of the chain's snapshots stay. */
+static int
+kept_by_age_and_count(Decision *decision, const SnapshotRef *branch, const List *chain)
 {
 	int64 cutoff_ms = branch->max_snapshot_age_ms != NOT_SET
 						  ? clock_before(decision->now_ms, branch->max_snapshot_age_ms)
 						  : decision->cutoff_ms;
 	int64 minimum = branch->min_snapshots_to_keep != NOT_SET ? branch->min_snapshots_to_keep
 															 : decision->min_snapshots;
+	int kept = 1;
 
-	for (int i = 0; i < list_length(chain); i++)
-	{
-		if (i >= Max(minimum, 1) && !is_young(decision, list_nth(chain, i), cutoff_ms))
-			break;
-		decision->retained[index_of(decision, list_nth(chain, i))] = true;
-	}
+	while (kept < list_length(chain) &&
+		   (kept < minimum || is_young(decision, list_nth(chain, kept), cutoff_ms)))
+		kept++;
+	return kept;
 }
 
 /*
  * A Flink job that restores walks back from the head to its own newest commit, to learn which
  * checkpoints have been committed. With a gap on the way, it commits them again.
  */
-static void
-retain_for_flink(Decision *decision, const List *chain)
+static int
+kept_for_flink(Decision *decision, const List *chain)
 {
 	json_t *jobs = json_new_object();
 	int needed = 0;
@@ -149,40 +155,56 @@ retain_for_flink(Decision *decision, const List *chain)
 	{
 		int index = index_of(decision, list_nth(chain, i));
 
-		decision->retained[index] = true;
 		if (decision->pinned_by[index] == NULL)
 			decision->pinned_by[index] =
 				"a Flink job needs it to restore (see the table property " FLINK_AGE ")";
 	}
+	return needed;
 }
 
-/* False if the ref has aged out. */
-static bool
+/* The snapshots that the ref keeps, from its head back; NIL if it has aged out. */
+static List *
 retain_ref(Decision *decision, const SnapshotRef *ref)
 {
 	const Snapshot *head = metadata_snapshot(decision->metadata, ref->snapshot_id);
-	int index = index_of(decision, head);
-	bool is_main = strcmp(ref->name, MAIN_BRANCH) == 0;
 	int64 max_age_ms =
 		ref->max_ref_age_ms != NOT_SET ? ref->max_ref_age_ms : decision->max_ref_age_ms;
 	List *chain;
+	int kept = 1;
 	ListCell *cell;
 
-	if (!is_main && !is_young(decision, head, clock_before(decision->now_ms, max_age_ms)))
-		return false;
-	decision->retained[index] = decision->reached[index] = true;
-	decision->pinned_by[index] =
+	if (!is_main(ref) && !is_young(decision, head, clock_before(decision->now_ms, max_age_ms)))
+		return NIL;
+	decision->pinned_by[index_of(decision, head)] =
 		psprintf("%s \"%s\" refers to it", ref->is_branch ? "branch" : "tag", ref->name);
-	if (!ref->is_branch)
-		return true;
 
-	chain = ancestors(decision, head);
+	chain = ref->is_branch ? ancestors(decision, head) : list_make1(unconstify(Snapshot *, head));
+	if (ref->is_branch)
+	{
+		int for_flink = kept_for_flink(decision, chain);
+
+		kept = kept_by_age_and_count(decision, ref, chain);
+		kept = Max(kept, for_flink);
+	}
 	foreach(cell, chain)
+	{
 		decision->reached[index_of(decision, lfirst(cell))] = true;
-	retain_by_age_and_count(decision, ref, chain);
-	retain_for_flink(decision, chain);
-	list_free(chain);
-	return true;
+		decision->retained[index_of(decision, lfirst(cell))] |= foreach_current_index(cell) < kept;
+	}
+	return list_truncate(chain, kept);
+}
+
+static int
+compare_holders(const ListCell *a, const ListCell *b)
+{
+	const Holder *left = lfirst(a);
+	const Holder *right = lfirst(b);
+	int64 left_ms = ((const Snapshot *) linitial(left->snapshots))->timestamp_ms;
+	int64 right_ms = ((const Snapshot *) linitial(right->snapshots))->timestamp_ms;
+
+	if (is_main(left->ref) != is_main(right->ref))
+		return is_main(left->ref) ? -1 : 1;
+	return (left_ms < right_ms) - (left_ms > right_ms);
 }
 
 /* An id that the table does not have is passed over, so that the call can be repeated. */
@@ -212,9 +234,14 @@ retention_decide(const TableMetadata *metadata, const RetentionRequest *request)
 
 	for (int i = 0; i < metadata->nrefs; i++)
 	{
-		CHECK_FOR_INTERRUPTS();
-		if (!retain_ref(&decision, &metadata->refs[i]))
+		Holder *holder = palloc(sizeof(Holder));
+
+		*holder = (Holder){&metadata->refs[i], retain_ref(&decision, &metadata->refs[i])};
+		if (holder->snapshots != NIL)
+			retention.holders = lappend(retention.holders, holder);
+		else
 			retention.removed_refs = lappend(retention.removed_refs, &metadata->refs[i]);
+		CHECK_FOR_INTERRUPTS();
 	}
 	for (int i = 0; i < metadata->nsnapshots; i++)
 	{
@@ -230,6 +257,7 @@ retention_decide(const TableMetadata *metadata, const RetentionRequest *request)
 
 		*side = lappend(*side, &metadata->snapshots[i]);
 	}
-	retention.holds_until_ms = clock_before(decision.now_ms, -decision.wait_ms);
+	list_sort(retention.holders, compare_holders);
+	retention.holds_for_ms = decision.wait_ms;
 	return retention;
 }

@@ -18,15 +18,23 @@ typedef struct RetentionRequest
 	const json_t *snapshot_ids; /* or NULL */
 } RetentionRequest;
 
-/* Lists of Snapshot and SnapshotRef, in the current memory context. */
+/* A ref that stays, and the snapshots that stay for its sake. */
+typedef struct Holder
+{
+	const SnapshotRef *ref;
+	List *snapshots;
+} Holder;
+
+/* In the current memory context. */
 typedef struct Retention
 {
-	List *retained;
+	List *retained; /* of Snapshot */
 	List *expired;
-	List *removed_refs;
+	List *removed_refs; /* of SnapshotRef */
+	List *holders;		/* main first, and then by the age of their heads, the newest first */
 
-	/* Until then, time alone expires nothing more, even if the cutoff moves along with it. */
-	int64 holds_until_ms;
+	/* For this long, time alone expires nothing more, even if the cutoff moves along with it. */
+	int64 holds_for_ms;
 } Retention;
 
 extern Retention retention_decide(const TableMetadata *metadata, const RetentionRequest *request);

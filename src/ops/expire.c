@@ -201,11 +201,7 @@ const Operation expire_snapshots_operation = {
 	.name = "expire-snapshots",
 	.arguments = (const char *const[]){"older_than", "retain_last", "snapshot_ids",
 									   "clean_expired_metadata", NULL},
-	.result_keys =
-		(const char *const[]){DELETION_RESULT_KEYS, "expired-snapshots", "removed-refs",
-							  "deleted-data-files", "deleted-position-delete-files",
-							  "deleted-equality-delete-files", "deleted-manifest-files",
-							  "deleted-manifest-lists", "deleted-statistics-files", NULL},
+	.result_keys = (const char *const[]){DELETION_RESULT_KEYS, EXPIRY_RESULT_KEYS, NULL},
 	.run = run,
 	.single_intent = true,
 };

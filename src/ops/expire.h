@@ -7,6 +7,11 @@
 
 #include "ops/task.h"
 
+#define EXPIRY_RESULT_KEYS                                                                         \
+	"expired-snapshots", "removed-refs", "deleted-data-files", "deleted-position-delete-files",    \
+		"deleted-equality-delete-files", "deleted-manifest-files", "deleted-manifest-lists",       \
+		"deleted-statistics-files"
+
 /* What expire_snapshots would do to the table now. No I/O. */
 extern Retention expire_decide(const Table *table, const Arguments *arguments);
 

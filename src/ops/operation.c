@@ -46,7 +46,7 @@ operation_find(const char *name)
 static bool
 is_delegated(const Operation *operation, const EngineConfig *engine)
 {
-	return engine != NULL && !operation->any_engine;
+	return engine != NULL && operation->check_for_engine == NULL;
 }
 
 void
@@ -54,6 +54,8 @@ operation_check(const Operation *operation, const Arguments *arguments, const En
 {
 	if (is_delegated(operation, engine))
 		delegate_check(operation, arguments, engine);
+	else if (operation->check_for_engine != NULL)
+		operation->check_for_engine(arguments, engine);
 	else if (operation->run == NULL)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("the local engine cannot run %s", operation->name),
@@ -67,7 +69,7 @@ operation_zero_counters(const Operation *operation, bool local, json_t *counters
 {
 	for (const char *const *key = operation->result_keys; key != NULL && *key != NULL; key++)
 	{
-		if (local || operation->any_engine)
+		if (local || operation->check_for_engine != NULL)
 			json_add_int(counters, *key, 0);
 	}
 }

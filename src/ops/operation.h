@@ -20,8 +20,8 @@ typedef struct Operation
 	void (*check)(const Arguments *arguments);
 	void (*run)(Task *task);
 
-	/* Set if "check" and "run" serve for every engine. */
-	bool any_engine;
+	/* Set, instead of "check", where "run" serves for every engine. */
+	void (*check_for_engine)(const Arguments *arguments, const EngineConfig *engine);
 
 	/* Set if all its work is one intent: once that has landed, a further attempt only deletes. */
 	bool single_intent;

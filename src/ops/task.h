@@ -17,7 +17,8 @@
 /* The arguments of a call. Those omitted are NULL, false or zero. */
 typedef struct Arguments
 {
-	int64 older_than_ms; /* the cutoff, an age counted back from the submit; or CUTOFF_NOT_SET */
+	int64 older_than_ms;	/* the cutoff, or CUTOFF_NOT_SET */
+	bool older_than_is_age; /* then it was counted back from the submit */
 	int retain_last;
 	json_t *snapshot_ids;
 	bool clean_expired_metadata;
@@ -40,7 +41,9 @@ typedef struct Task
 {
 	int64 id;
 	int64 operation_id;
+	int64 operation_submitted_ms;
 	int64 operation_started_ms;
+	bool named;	 /* and not only matched by a wildcard */
 	int attempt; /* from 1 */
 	Catalog *catalog;
 	ObjectName name;

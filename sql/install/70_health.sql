@@ -1,0 +1,95 @@
+
+-- What inspect and maintain last saw of each table. Not dumped: another run brings it back.
+CREATE TABLE icemaint.health (
+    object_key bigint PRIMARY KEY,  -- as in icemaint.task
+    catalog text NOT NULL,
+    namespace text[] NOT NULL,
+    name text NOT NULL,
+    inspected_at timestamptz NOT NULL,
+    metadata_file text NOT NULL,
+    figures jsonb NOT NULL,
+    recommended text[] NOT NULL,
+    need double precision NOT NULL, -- roughly, how many files the recommended work would remove
+
+    -- While the table has that metadata file, maintain with these arguments has nothing to do.
+    settled_for text,
+    settled_until_ms bigint,
+    settled_cutoff_ms bigint
+);
+
+-- How each operation last went on each table. It outlasts the history.
+CREATE TABLE icemaint.track_record (
+    object_key bigint NOT NULL,
+    operation text NOT NULL,
+    catalog text NOT NULL,
+    namespace text[] NOT NULL,
+    name text NOT NULL,
+    tried_at timestamptz NOT NULL,
+    succeeded_at timestamptz,
+    failures int NOT NULL,          -- in a row
+    failing_since timestamptz,
+    operation_id bigint NOT NULL,
+    error text,
+    PRIMARY KEY (object_key, operation)
+);
+
+-- The steps of maintain.
+CREATE TABLE icemaint.step (
+    task_id bigint NOT NULL REFERENCES icemaint.task ON DELETE CASCADE,
+    operation text NOT NULL,
+    position int NOT NULL,
+    status text NOT NULL CHECK (status IN ('running', 'succeeded', 'failed', 'skipped')),
+    reason text,
+    PRIMARY KEY (task_id, operation)
+);
+
+CREATE VIEW icemaint.operation_steps AS
+SELECT t.operation_id, t.catalog, t.namespace, t.name, s.position, s.operation AS step,
+       CASE WHEN s.status = 'running' THEN t.status ELSE s.status END AS status, s.reason,
+       (SELECT jsonb_object_agg(substr(key, length(s.operation) + 2), value)
+        FROM jsonb_each(t.result) WHERE starts_with(key, s.operation || '.')) AS result
+FROM icemaint.step s
+JOIN icemaint.task t ON t.id = s.task_id;
+
+CREATE VIEW icemaint.table_health AS
+SELECT h.catalog, h.namespace, h.name, h.recommended, h.inspected_at, f.format_version,
+       f.snapshots, to_timestamp(f.oldest_snapshot_ms / 1000.0) AS oldest_snapshot_at,
+       now() - to_timestamp(f.oldest_snapshot_ms / 1000.0) AS oldest_snapshot_age,
+       f.manifests, f.data_files, f.small_files,
+       round(coalesce(f.small_files::numeric / nullif(f.data_files, 0), 0), 3) AS small_file_share,
+       f.delete_files, f.metadata_bytes, f.live_bytes, f.retained_bytes,
+       f.expirable_snapshots, f.expirable_bytes, f.pinned_bytes, last.*
+FROM icemaint.health h
+JOIN icemaint.registration c ON (c.kind, c.name) = ('catalog', h.catalog)
+CROSS JOIN jsonb_to_record(h.figures) AS f (
+    format_version int, snapshots bigint, oldest_snapshot_ms bigint, manifests bigint,
+    data_files bigint, small_files bigint, delete_files bigint, metadata_bytes bigint,
+    live_bytes bigint, retained_bytes bigint, expirable_snapshots bigint, expirable_bytes bigint,
+    pinned_bytes jsonb)
+CROSS JOIN LATERAL (
+    SELECT max(succeeded_at) FILTER (WHERE operation = 'expire-snapshots')
+               AS last_expire_snapshots_at,
+           max(succeeded_at) FILTER (WHERE operation = 'remove-orphan-files')
+               AS last_remove_orphan_files_at,
+           max(succeeded_at) FILTER (WHERE operation = 'rewrite-manifests')
+               AS last_rewrite_manifests_at,
+           max(succeeded_at) FILTER (WHERE operation = 'rewrite-data-files')
+               AS last_rewrite_data_files_at,
+           max(succeeded_at) FILTER (WHERE operation = 'rewrite-position-delete-files')
+               AS last_rewrite_position_delete_files_at,
+           max(succeeded_at) FILTER (WHERE operation = 'verify') AS last_verify_at,
+           max(succeeded_at) FILTER (WHERE operation = 'maintain') AS last_maintain_at
+    FROM icemaint.track_record r WHERE r.object_key = h.object_key) AS last;
+
+-- From its third failure in a row, maintain leaves a table alone for an hour, and then each time
+-- for four times as long, up to a week.
+CREATE VIEW icemaint.failing_table AS
+SELECT r.*,
+       CASE WHEN r.operation = 'maintain' AND r.failures >= 3 THEN
+           r.tried_at + least(4 ^ least(r.failures - 3, 4), 168) * interval '1 hour'
+       END AS retry_at
+FROM icemaint.track_record r
+JOIN icemaint.registration c ON (c.kind, c.name) = ('catalog', r.catalog)
+WHERE r.failures > 0;
+
+GRANT SELECT ON icemaint.operation_steps, icemaint.table_health TO icemaint_viewer;

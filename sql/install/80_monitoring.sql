@@ -1,0 +1,86 @@
+
+-- The results of the operations that have been pruned, so that the counters below never go back.
+CREATE TABLE icemaint.pruned_total (
+    key text PRIMARY KEY,
+    value numeric NOT NULL
+);
+
+CREATE TABLE icemaint.pruned_job_success (
+    job_id bigint PRIMARY KEY,
+    finished_at timestamptz NOT NULL
+);
+
+CREATE VIEW icemaint.needs_attention AS
+SELECT 'table' AS kind, catalog, namespace, name, operation, operation_id,
+       failing_since AS since, failures, retry_at, error AS problem
+FROM icemaint.failing_table
+WHERE tried_at > now() - interval '30 days'
+UNION ALL
+SELECT 'job', NULL, NULL, j.name, j.operation, run.id,
+       coalesce(run.finished_at, j.last_cron_run_at), NULL, NULL, p.problem
+FROM icemaint.jobs j
+LEFT JOIN LATERAL (SELECT o.id, o.status, o.error, o.finished_at FROM icemaint.operation o
+                   WHERE o.job_id = j.id AND o.status IN ('succeeded', 'failed')
+                   ORDER BY o.id DESC LIMIT 1) run ON true
+CROSS JOIN LATERAL (
+    SELECT CASE WHEN NOT j.scheduled THEN 'pg_cron does not run it; call icemaint.sync_jobs()'
+                WHEN j.last_cron_error IS NOT NULL THEN j.last_cron_error
+                WHEN run.status = 'failed' THEN run.error END AS problem) p
+WHERE j.enabled AND p.problem IS NOT NULL
+UNION ALL
+SELECT 'deletion', t.catalog, t.namespace, t.name, o.operation, o.id, t.finished_at,
+       max(j.resumptions), min(j.due_at),
+       coalesce(max(j.last_error), 'each try to finish it ended with the loss of its worker')
+FROM icemaint.journal j
+JOIN icemaint.task t ON t.id = j.task_id
+JOIN icemaint.operation o ON o.id = t.operation_id
+WHERE t.finished_at IS NOT NULL AND (j.last_error IS NOT NULL OR j.due_at IS NULL)
+GROUP BY t.id, o.id;
+
+-- What an operation adds to the counters. A dry run adds nothing.
+CREATE VIEW icemaint.operation_total AS
+SELECT o.id AS operation_id, counter.key, counter.value::numeric AS value
+FROM icemaint.operations o,
+     jsonb_each(o.result || jsonb_build_object('operations.' || o.status, 1)) AS counter
+WHERE NOT o.dry_run;
+
+CREATE VIEW icemaint.metrics AS
+WITH total AS (
+    SELECT key, sum(value) AS value
+    FROM (SELECT key, value FROM icemaint.operation_total
+          UNION ALL SELECT key, value FROM icemaint.pruned_total) AS parts
+    GROUP BY key
+)
+SELECT name, type, NULL AS job, coalesce(value, 0)::double precision AS value
+FROM (VALUES
+    ('operations_succeeded_total', 'counter', 'operations.succeeded'),
+    ('operations_failed_total', 'counter', 'operations.failed'),
+    ('tasks_succeeded_total', 'counter', 'system.processed-objects'),
+    ('tasks_failed_total', 'counter', 'system.failed-objects'),
+    ('expired_snapshots_total', 'counter', 'expired-snapshots'),
+    ('rewritten_data_files_total', 'counter', 'rewritten-data-files'),
+    ('deleted_files_total', 'counter', 'deleted-files'),
+    ('deleted_bytes_total', 'counter', 'deleted-bytes'),
+    ('pending_files', 'gauge', 'pending-files')) AS summed (name, type, key)
+LEFT JOIN total USING (key)
+UNION ALL
+SELECT name, 'gauge', NULL, value
+FROM (VALUES
+    ('queued_operations',
+     (SELECT count(*) FROM icemaint.operation WHERE stage <> 'ended' AND status = 'queued')),
+    ('queued_tasks',
+     (SELECT count(*) FROM icemaint.task WHERE finished_at IS NULL AND status = 'queued')),
+    ('running_tasks', (SELECT count(*) FROM icemaint.task WHERE worker IS NOT NULL)),
+    ('needs_attention', (SELECT count(*) FROM icemaint.needs_attention))) AS counted (name, value)
+UNION ALL
+-- A job that has never succeeded counts from when it was made, so that one alert serves both.
+SELECT 'job_seconds_since_success', 'gauge', j.name,
+       extract(epoch FROM clock_timestamp() - greatest(
+           j.created_at,
+           (SELECT p.finished_at FROM icemaint.pruned_job_success p WHERE p.job_id = j.id),
+           (SELECT o.finished_at FROM icemaint.operation o
+            WHERE o.job_id = j.id AND o.status = 'succeeded' ORDER BY o.id DESC LIMIT 1)))
+FROM icemaint.job j
+WHERE j.enabled;
+
+GRANT SELECT ON icemaint.needs_attention, icemaint.metrics TO icemaint_viewer;

@@ -1,0 +1,306 @@
+/*
+ * maintain.c
+ *	  maintain: runs, on each table, the steps that it needs.
+ *
+ * Most tables of a lake do not change on most days. A run that leaves nothing to do records until
+ * when that will hold for this metadata file, and the next one only asks the catalog for the file's
+ * name.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "base/clock.h"
+#include "base/db.h"
+#include "ops/expire.h"
+#include "ops/guards.h"
+#include "ops/inspect.h"
+#include "ops/recovery.h"
+#include "store/journal.h"
+#include "store/secrets.h"
+#include "store/steps.h"
+
+typedef struct Maintenance
+{
+	Task *task;
+	MaintenancePlan *plan;
+	int64 swept_ms;
+	const Table *table; /* NULL once a step may have changed it */
+	ErrorData *first_failure;
+
+	/* The step at hand. */
+	Step step;
+	StepStatus status;
+	const char *reason;
+} Maintenance;
+
+/* What a settlement depends on, besides the table and the time. */
+static const char *
+describe_arguments(const Task *task)
+{
+	const Arguments *arguments = &task->arguments;
+
+	return psprintf("%d %d %s %s", arguments->older_than_ms != CUTOFF_NOT_SET,
+					arguments->retain_last, task->engine != NULL ? task->engine->name : "",
+					arguments->options != NULL ? json_to_text(arguments->options) : "");
+}
+
+/* An age counts from now, so that it also covers the snapshots that the rewrites have made. */
+static int64
+expiry_cutoff_ms(const Task *task)
+{
+	const Arguments *arguments = &task->arguments;
+
+	if (!arguments->older_than_is_age)
+		return arguments->older_than_ms;
+	return arguments->older_than_ms + Max(clock_now_ms() - task->operation_submitted_ms, 0);
+}
+
+static void
+refuse_to_start(const Task *task, const MaintenancePlan *plan, const TableMemory *memory)
+{
+	if (task->named || task->attempt > 1)
+		return;
+	if (plan->time_budget_ms != NOT_SET &&
+		clock_now_ms() - task->operation_started_ms >= plan->time_budget_ms)
+		ereport(ERROR, errcode(ERRCODE_NOT_APPLICABLE), errmsg("the time budget is used up"));
+	if (memory->retry_at != NULL)
+		ereport(ERROR, errcode(ERRCODE_NOT_APPLICABLE),
+				errmsg("backing off until %s, after " INT64_FORMAT " failures in a row",
+					   memory->retry_at, memory->failures),
+				errhint("To try at once, name the table instead of matching it with a wildcard."));
+}
+
+static bool
+is_settled(const Task *task, const TableMemory *memory)
+{
+	const Settlement *settlement = &memory->settlement;
+	const char *file;
+
+	if (task->attempt > 1 || settlement->arguments == NULL ||
+		strcmp(settlement->arguments, describe_arguments(task)) != 0 ||
+		clock_now_ms() >= settlement->until_ms || expiry_cutoff_ms(task) > settlement->cutoff_ms)
+		return false;
+	file = catalog_current_file(task->catalog, task->name);
+	return file != NULL && strcmp(file, memory->metadata_file) == 0;
+}
+
+static void
+record_step(const Maintenance *maintenance)
+{
+	steps_record(maintenance->task->id, maintenance->plan->operations[maintenance->step]->name,
+				 (int) maintenance->step + 1, maintenance->status, maintenance->reason);
+}
+
+static void
+try_step(void *arg)
+{
+	Maintenance *maintenance = arg;
+	const MaintenancePlan *plan = maintenance->plan;
+	Step step = maintenance->step;
+	Task task = *maintenance->task;
+
+	/* One that was interrupted goes on in any case: Spark may still be at it. */
+	if (maintenance->status != STEP_RUNNING &&
+		maintain_need(plan, step, maintenance->table, maintenance->swept_ms,
+					  &maintenance->reason) != NEED_YES)
+	{
+		maintenance->status = STEP_SKIPPED;
+		return;
+	}
+	maintenance->status = STEP_RUNNING;
+	maintenance->reason = NULL;
+	record_step(maintenance);
+
+	task.step = plan->operations[step]->name;
+	task.engine = plan->engines[step];
+	task.arguments = plan->arguments[step];
+	if (!task.arguments.dry_run && step != STEP_ORPHANS)
+		maintenance->table = NULL;
+	operation_dispatch(plan->operations[step], &task);
+	maintenance->status = STEP_SUCCEEDED;
+}
+
+static int64
+counter(const json_t *counters, const char *key)
+{
+	return json_integer_value(json_object_get(counters, key));
+}
+
+/* The gate files its counts under the step by itself. This does so for all the others. */
+static void
+attribute_counters(json_t *counters, const json_t *before, const Operation *operation)
+{
+	for (const char *const *key = operation->result_keys; *key != NULL; key++)
+	{
+		char *own = psprintf("%s.%s", operation->name, *key);
+
+		if (json_object_get(counters, *key) != NULL)
+			json_put_int(counters, own,
+						 counter(before, own) + counter(counters, *key) - counter(before, *key));
+	}
+}
+
+static void
+note_error(Maintenance *maintenance, ErrorData *error)
+{
+	const Task *task = maintenance->task;
+	bool beyond_engine =
+		error->sqlerrcode == ERRCODE_NOT_APPLICABLE ||
+		(error->sqlerrcode == ERRCODE_FEATURE_NOT_SUPPORTED && maintenance->step < STEP_EXPIRY);
+
+	maintenance->status = beyond_engine ? STEP_SKIPPED : STEP_FAILED;
+	maintenance->reason = secrets_scrub(error->message, task->catalog->config.properties);
+	if (task->engine != NULL)
+		maintenance->reason = secrets_scrub(maintenance->reason, task->engine->properties);
+	if (!beyond_engine && maintenance->first_failure == NULL)
+	{
+		maintenance->first_failure = error;
+		error->message =
+			psprintf("%s failed: %s", maintenance->plan->operations[maintenance->step]->name,
+					 error->message);
+	}
+}
+
+static void
+run_step(Maintenance *maintenance)
+{
+	Task *task = maintenance->task;
+	const Operation *operation = maintenance->plan->operations[maintenance->step];
+	json_t *before = json_shallow_copy(task->counters);
+	ErrorData *error = db_try(try_step, maintenance);
+
+	if (maintenance->status != STEP_SKIPPED && maintenance->status != STEP_UNTRIED)
+		attribute_counters(task->counters, before, operation);
+	if (error != NULL)
+		note_error(maintenance, error);
+
+	db_begin();
+	record_step(maintenance);
+	journal_save_counters(task->id, task->counters);
+	if (maintenance->status == STEP_SUCCEEDED)
+		health_note_step(task->id, operation->name);
+	db_commit();
+
+	if (maintenance->status == STEP_SUCCEEDED && maintenance->step == STEP_ORPHANS)
+		maintenance->swept_ms = clock_now_ms();
+	if (error != NULL)
+		recovery_run(task, RECOVER_OUTPUTS);
+}
+
+/* In a damaged table, the snapshots that a later step would expire may be the only way back. */
+static bool
+found_damage(const Maintenance *maintenance)
+{
+	const ErrorData *error = maintenance->first_failure;
+
+	return error != NULL && (error->sqlerrcode == ERRCODE_DATA_CORRUPTED ||
+							 error->sqlerrcode == ERRCODE_UNDEFINED_FILE);
+}
+
+static void
+run_steps(Maintenance *maintenance)
+{
+	Task *task = maintenance->task;
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "icemaint step", ALLOCSET_DEFAULT_SIZES);
+
+	for (Step step = 0; step < STEP_COUNT && !found_damage(maintenance); step++)
+	{
+		bool resumed = task->attempt > 1 && !task->arguments.dry_run;
+		MemoryContext caller;
+
+		maintenance->step = step;
+		maintenance->status =
+			resumed ? steps_status(task->id, maintenance->plan->operations[step]->name)
+					: STEP_UNTRIED;
+		if (maintenance->status == STEP_SUCCEEDED)
+			continue;
+		if (maintenance->table == NULL)
+			maintenance->table = guard_load_table(task);
+		maintenance->plan->arguments[STEP_EXPIRY].older_than_ms = expiry_cutoff_ms(task);
+
+		caller = MemoryContextSwitchTo(scratch);
+		run_step(maintenance);
+		MemoryContextSwitchTo(caller);
+
+		/* The first failure lives there. */
+		if (maintenance->first_failure == NULL)
+			MemoryContextReset(scratch);
+	}
+}
+
+static Settlement
+settle(const Maintenance *maintenance)
+{
+	const MaintenancePlan *plan = maintenance->plan;
+	int64 now_ms = clock_now_ms();
+	Retention retention = expire_decide(maintenance->table, &plan->arguments[STEP_EXPIRY]);
+	Settlement settlement = {
+		describe_arguments(maintenance->task),
+		clock_before(now_ms, -retention.holds_for_ms),
+		clock_before(plan->arguments[STEP_EXPIRY].older_than_ms, -retention.holds_for_ms),
+	};
+	const char *reason;
+
+	if (maintain_need(plan, STEP_ORPHANS, maintenance->table, 0, &reason) != NEED_FORBIDDEN)
+		settlement.until_ms =
+			Min(settlement.until_ms, maintenance->swept_ms + plan->orphans_interval_ms);
+	return settlement;
+}
+
+static void
+record_health(Maintenance *maintenance)
+{
+	Health health;
+
+	if (maintenance->table == NULL)
+		maintenance->table = guard_load_table(maintenance->task);
+	health = inspect_table(maintenance->table, maintenance->plan, maintenance->swept_ms);
+	if (health.recommended == NIL)
+		health.settlement = settle(maintenance);
+	health_save(maintenance->task->id, &health);
+}
+
+static void
+run(Task *task)
+{
+	TableMemory memory = health_recall(task->id);
+	Maintenance maintenance = {task, maintain_plan(&task->arguments, task->engine),
+							   memory.swept_ms};
+
+	refuse_to_start(task, maintenance.plan, &memory);
+	if (is_settled(task, &memory))
+		return;
+
+	maintenance.table = guard_load_table(task);
+	if (maintain_is_declined(maintenance.table))
+		ereport(ERROR, errcode(ERRCODE_NOT_APPLICABLE),
+				errmsg("table %s has icemaint.maintain.enabled=false", maintenance.table->label));
+	run_steps(&maintenance);
+	if (maintenance.first_failure != NULL)
+		ReThrowError(maintenance.first_failure);
+	if (!task->arguments.dry_run)
+		record_health(&maintenance);
+}
+
+static void
+check(const Arguments *arguments, const EngineConfig *engine)
+{
+	const MaintenancePlan *plan = maintain_plan(arguments, engine);
+
+	for (Step step = 0; step < STEP_COUNT; step++)
+		operation_check(plan->operations[step], &plan->arguments[step], plan->engines[step]);
+}
+
+const Operation maintain_operation = {
+	.name = "maintain",
+	.arguments = (const char *const[]){"older_than", "retain_last", "options", NULL},
+	.result_keys =
+		(const char *const[]){DELETION_RESULT_KEYS, EXPIRY_RESULT_KEYS, "scanned-files",
+							  "rewritten-manifests", "added-manifests", "rewritten-data-files",
+							  "added-data-files", "rewritten-bytes", "removed-delete-files",
+							  "skipped-data-files", NULL},
+	.check_for_engine = check,
+	.run = run,
+};

@@ -35,8 +35,7 @@ rest_get_object(RestCall *call, ObjectName name, bool *is_view)
 
 	if (name.levels == NIL)
 		return false;
-	call->url =
-		psprintf("%s?snapshots=all", rest_object_url(call->client, "tables", name));
+	call->url = psprintf("%s?snapshots=all", rest_object_url(call->client, "tables", name));
 	rest_send(call);
 
 	/* A server may refuse to vend credentials for a table that it would show without them. */

@@ -208,8 +208,9 @@ call_procedure(Delegation *delegation)
 		.session_id = session->id,
 		.server_session_id = session->server_id,
 		.id = text_random_uuid(),
-		.before = procedure->remember != NULL ? procedure->remember(table->metadata) : NULL,
 	};
+	if (procedure->removable != NULL)
+		delegation->call->before = procedure->removable(table->metadata, &settled.arguments);
 	spark_calls_begin(delegation->call);
 	set_zero_counts(delegation, false);
 	progress_phase("running on Spark", PROGRESS_UNKNOWN);
@@ -305,6 +306,29 @@ see_through(Delegation *delegation)
 }
 
 static void
+count_removed(const Delegation *delegation)
+{
+	Task *task = delegation->task;
+	json_t *after =
+		delegation->procedure->removable(guard_load_table(task)->metadata, &task->arguments);
+	const char *key;
+	json_t *before;
+
+	json_object_foreach(delegation->call->before, key, before)
+	{
+		int64 removed = 0;
+		const char *name;
+		json_t *value;
+
+		json_object_foreach(before, name, value)
+		{
+			removed += json_object_get(json_object_get(after, key), name) == NULL;
+		}
+		json_put_int(task->counters, key, removed);
+	}
+}
+
+static void
 report(const Delegation *delegation)
 {
 	const SparkCall *call = delegation->call;
@@ -316,9 +340,8 @@ report(const Delegation *delegation)
 		json_object_del(task->counters, FAILED_DATA_FILES);
 
 	/* An expiry that failed may have committed first. */
-	if (delegation->procedure->compare != NULL)
-		delegation->procedure->compare(call->before, guard_load_table(task)->metadata,
-									   task->counters);
+	if (delegation->procedure->removable != NULL)
+		count_removed(delegation);
 	if (call->failure != NULL)
 		spark_raise(
 			delegation->session.engine,

@@ -110,40 +110,39 @@ add_expiry_arguments(SparkStatement *call, const Arguments *arguments, const Tab
 		spark_call_bool(call, "clean_expired_metadata", true);
 }
 
+/* The values of one member of each object in one of the metadata's lists, as an object's keys. */
 static json_t *
-remember_history(const TableMetadata *metadata)
+set_of(const TableMetadata *metadata, const char *list, const char *member)
 {
-	json_t *history = json_new_object();
-	json_t *snapshots = json_new_array();
-	json_t *refs = json_new_array();
-
-	for (int i = 0; i < metadata->nsnapshots; i++)
-		json_push_int(snapshots, metadata->snapshots[i].id);
-	for (int i = 0; i < metadata->nrefs; i++)
-		json_push_string(refs, metadata->refs[i].name);
-	json_object_set(history, "snapshots", snapshots);
-	json_object_set(history, "refs", refs);
-	return history;
-}
-
-static void
-compare_history(const json_t *before, const TableMetadata *after, json_t *counts)
-{
-	int64 snapshots = 0;
-	int64 refs = 0;
-	json_t *value;
+	json_t *set = json_new_object();
+	json_t *entry;
 	size_t i;
 
-	json_array_foreach(json_object_get(before, "snapshots"), i, value)
+	json_array_foreach(json_object_get(metadata->json, list), i, entry)
 	{
-		snapshots += metadata_snapshot(after, json_integer_value(value)) == NULL;
+		int64 id = json_integer_value(json_object_get(entry, member));
+
+		json_object_set(set, psprintf(INT64_FORMAT, id), json_true());
 	}
-	json_array_foreach(json_object_get(before, "refs"), i, value)
+	return set;
+}
+
+static json_t *
+what_expiry_removes(const TableMetadata *metadata, const Arguments *arguments)
+{
+	json_t *sets = json_new_object();
+	json_t *refs = json_new_object();
+
+	for (int i = 0; i < metadata->nrefs; i++)
+		json_object_set(refs, metadata->refs[i].name, json_true());
+	json_put(sets, "removed-refs", refs);
+	json_put(sets, "expired-snapshots", set_of(metadata, "snapshots", "snapshot-id"));
+	if (arguments->clean_expired_metadata)
 	{
-		refs += metadata_ref(after, json_string_value(value)) == NULL;
+		json_put(sets, "removed-schemas", set_of(metadata, "schemas", "schema-id"));
+		json_put(sets, "removed-partition-specs", set_of(metadata, "partition-specs", "spec-id"));
 	}
-	json_put_int(counts, "expired-snapshots", snapshots);
-	json_put_int(counts, "removed-refs", refs);
+	return sets;
 }
 
 /* remove_orphan_files */
@@ -308,8 +307,7 @@ static const Procedure procedures[] = {
 				{NULL}},
 		.guard = guard_expiry,
 		.add_arguments = add_expiry_arguments,
-		.remember = remember_history,
-		.compare = compare_history,
+		.removable = what_expiry_removes,
 	},
 	{
 		.operation = "remove-orphan-files",

@@ -34,9 +34,11 @@ typedef struct Procedure
 	/* Adds all but the table. */
 	void (*add_arguments)(SparkStatement *call, const Arguments *arguments, const Table *table);
 
-	/* Optional: what to remember of the table, and the counts that come from comparing. */
-	json_t *(*remember)(const TableMetadata *before);
-	void (*compare)(const json_t *before, const TableMetadata *after, json_t *counts);
+	/*
+	 * Optional, for counts that the procedure does not return: under each result key, an object
+	 * whose keys are what the table has now. Those that are gone afterwards are the count.
+	 */
+	json_t *(*removable)(const TableMetadata *metadata, const Arguments *arguments);
 } Procedure;
 
 /* An error if Spark has no procedure for the operation. */

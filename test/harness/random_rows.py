@@ -134,7 +134,7 @@ class RowMaker:
 
 
 def _storage_type(kind: pa.DataType) -> pa.DataType:
-    """Without the UUID extension type, which pyarrow cannot build inside others."""
+    """As pyarrow reads it from a file: without large types, and with a UUID as its bytes."""
 
     def plain(field: pa.Field) -> pa.Field:
         return field.with_type(_storage_type(field.type))
@@ -145,6 +145,8 @@ def _storage_type(kind: pa.DataType) -> pa.DataType:
         return pa.map_(plain(kind.key_field), plain(kind.item_field))
     if pa.types.is_large_list(kind) or pa.types.is_list(kind):
         return pa.list_(plain(kind.value_field))
+    if pa.types.is_large_string(kind) or pa.types.is_large_binary(kind):
+        return pa.type_for_alias(str(kind).removeprefix("large_"))
     return kind.storage_type if isinstance(kind, pa.BaseExtensionType) else kind
 
 

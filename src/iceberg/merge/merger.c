@@ -17,6 +17,7 @@
 #include "iceberg/merge/field_reader.h"
 #include "iceberg/merge/output.h"
 
+#define LEAST_WORK_MEM 1024 /* kilobytes; a page alone takes as much */
 #define MAX_ROWS ((int64) 1 << 32) /* of one input; keeps its bitmap within one allocation */
 
 /* An input that is being copied. */
@@ -37,7 +38,7 @@ merger_create(Storage *storage, const TableMetadata *metadata)
 
 	merger->storage = storage;
 	merger->metadata = metadata;
-	merger->eighth = (int64) setting_work_mem * 1024 / 8;
+	merger->eighth = (int64) Max(setting_work_mem, LEAST_WORK_MEM) * 1024 / 8;
 	merger->layout = layout_create(metadata);
 	if (merger->layout->refusal == NULL)
 	{

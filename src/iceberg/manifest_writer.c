@@ -67,18 +67,20 @@ create_avro_writer(const TableMetadata *metadata, const char *schema, const json
 	{
 		const char *name;
 		Codec codec;
+		int level;
 	} codecs[] = {
-		{"gzip", CODEC_DEFLATE},
-		{"zstd", CODEC_ZSTD},
+		{"gzip", CODEC_DEFLATE, 1}, /* higher levels cost much time, and save little here */
+		{"zstd", CODEC_ZSTD, CODEC_DEFAULT_LEVEL},
 		{"snappy", CODEC_SNAPPY},
 		{"uncompressed", CODEC_NONE},
 	};
 	const char *name = property_string(metadata->properties, CODEC_PROPERTY);
-	int64 level = property_int(metadata->properties, LEVEL_PROPERTY, CODEC_DEFAULT_LEVEL);
 
 	for (int i = 0; i < lengthof(codecs); i++)
 		if (name == NULL || pg_strcasecmp(name, codecs[i].name) == 0)
-			return avro_writer_create(schema, header, codecs[i].codec, (int) level);
+			return avro_writer_create(
+				schema, header, codecs[i].codec,
+				(int) property_int(metadata->properties, LEVEL_PROPERTY, codecs[i].level));
 	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			errmsg("invalid value for \"%s\": \"%s\"", CODEC_PROPERTY, name),
 			errhint("It takes gzip, zstd, snappy or uncompressed."));

@@ -232,7 +232,7 @@ def _write_manifest(lake: Lake, table: Table, snapshot: Record, files: list[Reco
     } | {f"{a}_{b}_count": 0 for a in ("existing", "deleted") for b in ("files", "rows")}
 
 
-def _write_list(lake: Lake, document: Record, snapshot: Record, rows: list[Record]) -> None:
+def write_list(lake: Lake, document: Record, snapshot: Record, rows: list[Record]) -> None:
     version = document["format-version"]
     rows = [{"content": 0, "sequence_number": 0, "min_sequence_number": 0} | row for row in rows]
     if version >= 3:
@@ -270,7 +270,7 @@ def commit(lake: Lake, table: Table, *files: Record, summary: Record | None = No
             document["last-sequence-number"] += 1
             snapshot["sequence-number"] = document["last-sequence-number"]
         added = [_write_manifest(lake, table, snapshot, some) for some in families.values()]
-        _write_list(lake, document, snapshot, added + kept)
+        write_list(lake, document, snapshot, added + kept)
 
         document.setdefault("snapshots", []).append(snapshot)
         document.setdefault("snapshot-log", []).append({"snapshot-id": id, "timestamp-ms": now})

@@ -430,10 +430,20 @@ def test_a_puffin_file_stays_through_expiry_while_one_of_its_vectors_is_live(lak
     assert ids(table) == [1, 10]
 
 
-def test_a_delete_file_in_the_wrong_partition_stops_the_rewrite(lake):
+@pytest.mark.parametrize("fault", ["wrong partition", "two vectors", "from the future"])
+def test_entries_that_contradict_each_other_stop_the_rewrite(lake, fault):
     table = small_files(lake, 5, ("north",))
+    handmade.upgrade(lake, table, 3)
     path = live_paths(lake, table)[0]
-    commit(lake, table, position_deletes(lake, table, {path: [0]}, partition=SOUTH))
+    if fault == "wrong partition":
+        commit(lake, table, position_deletes(lake, table, {path: [0]}, partition=SOUTH))
+    elif fault == "two vectors":
+        for position in (0, 1):
+            commit(lake, table, *deletion_vectors(lake, table, {path: [position]}, partition=NORTH))
+    else:
+        file = data_file(lake, table, rows(1), partition=NORTH, sequence_number=99)
+        commit(lake, table, file)
+        path = file["file_path"]
     files = lake.files()
 
     assert path in lake.cluster.fail("rewrite_data_files", lake.target(table))

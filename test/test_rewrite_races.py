@@ -14,6 +14,7 @@ from pyiceberg.exceptions import CommitFailedException
 from harness import eventually, handmade
 from harness.handmade import EQUALITY_DELETES, commit, data_file, live_paths, position_deletes
 from harness.lake import rows, sql_file_lake
+from harness.proxy import after_forwarding, lose_reply, rest_error
 from harness.rewrites import (
     check_snapshot,
     commits_held,
@@ -247,3 +248,80 @@ def test_a_rewrite_killed_before_its_commit_is_cleaned_up_and_done_again(own_clu
     assert unreferenced_files(lake, table) == set()
     assert ids(table) == list(range(10))
     lake.catalog.close()
+
+
+@pytest.mark.servers
+@pytest.mark.xdist_group("s3")
+def test_a_compaction_cancelled_between_its_outputs_leaves_none(s3_lake, proxy_for):
+    lake = s3_lake
+    table = small_files(lake, 2, ("north", "south"))
+    files, reached, released = lake.files(), Event(), Event()
+
+    def stall(request):
+        reached.set()
+        released.wait(60)
+
+    proxy_for(lake, "s3.endpoint").on("PUT", "south.*parquet", stall)
+    submitted = lake.cluster.submit(
+        "rewrite_data_files", lake.target(table), options={"min-input-files": 2}
+    )
+    assert reached.wait(60) and len(lake.files() - files) == 1
+    lake.cluster.sql("SELECT icemaint.cancel_operation(%s)", submitted)
+
+    assert lake.cluster.wait(submitted).status == "cancelled"
+    released.set()
+    eventually(lambda: lake.files() == files, "the output to go")
+
+
+@pytest.mark.servers
+@pytest.mark.xdist_group("rest")
+@pytest.mark.parametrize("operation", REWRITES)
+@pytest.mark.parametrize(
+    "fault",
+    [lose_reply, after_forwarding(rest_error(409, "CommitFailedException"))],
+    ids=["lost", "conflict"],
+)
+def test_a_commit_that_landed_despite_its_reply_is_kept_and_counted_once(
+    rest_file_lake, proxy_for, operation, fault
+):
+    lake = rest_file_lake
+    table = small_files(lake, 5)
+    proxy_for(lake, "uri").on("POST", "/tables/t$", fault)
+
+    result = lake.cluster.succeed(operation, lake.target(table)).result
+
+    assert result[operation.replace("rewrite", "rewritten").replace("_", "-")] == 5
+    assert ids(table) == list(range(10))
+    assert len(table.snapshots()) == 6
+
+
+@pytest.mark.servers
+@pytest.mark.xdist_group("rest")
+@pytest.mark.parametrize(
+    ("writes", "status"), [("append", "succeeded"), ("merge", "succeeded"), (None, "failed")]
+)
+def test_only_conflicts_with_appends_outlast_the_tables_retries(
+    rest_file_lake, proxy_for, writes, status
+):
+    lake = rest_file_lake
+    table = small_files(lake, 5)
+    properties = {"commit.retry.num-retries": 1, "commit.retry.min-wait-ms": 1}
+    if writes == "merge":
+        properties |= {
+            "commit.manifest-merge.enabled": True,
+            "commit.manifest.min-count-to-merge": 2,
+        }
+    table.transaction().set_properties(properties).commit_transaction()
+
+    def conflict(request):
+        if writes:
+            table.refresh().append(rows(10))
+            return request.forward()
+        return rest_error(409, "CommitFailedException")(request)
+
+    proxy_for(lake, "uri").on("POST", "/tables/t$", conflict, times=3)
+
+    assert lake.cluster.run("rewrite_data_files", lake.target(table)).status == status
+
+    assert ids(table) == [*range(10), *[10] * (3 if writes else 0)]
+    assert not any(path.endswith(".parquet") for path in unreferenced_files(lake, table))

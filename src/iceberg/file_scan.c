@@ -254,6 +254,11 @@ add_data(void *arg, const ManifestEntry *entry, EntryPlace place)
 {
 	FileScan *scan = arg;
 
+	/* Rewritten under its snapshot's lower number, it would meet deletes that never applied. */
+	if (entry->sequence_number > scan->head->snapshot->sequence_number)
+		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("data file \"%s\" has a higher sequence number than its snapshot",
+					   value_copy(entry->file.location).data));
 	if (!scan->choose(scan->arg, entry, scan->has_deletes))
 		return;
 	place.manifest = list_nth_int(scan->places, place.manifest);

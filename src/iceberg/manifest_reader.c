@@ -375,6 +375,16 @@ spec_id_in_header(const Reader *reader)
 	return (int) id;
 }
 
+static int64
+count_entries(const ManifestFile *manifest)
+{
+	int64 count = 0;
+
+	for (int status = 0; status < ENTRY_STATUSES; status++)
+		count += Min(Max(manifest->files[status], 0), PG_INT32_MAX);
+	return count;
+}
+
 /* Without a callback, this puts right what the manifest list says. */
 static void
 read_manifest(Reader *reader, ManifestFile *manifest, int index, Bytes contents)
@@ -395,8 +405,7 @@ read_manifest(Reader *reader, ManifestFile *manifest, int index, Bytes contents)
 
 	seen = read_entries(reader, index);
 	seen.length = (int64) contents.len;
-	if (seen.files[ENTRY_ADDED] < manifest->files[ENTRY_ADDED] ||
-		seen.files[ENTRY_EXISTING] < manifest->files[ENTRY_EXISTING])
+	if (count_entries(&seen) < count_entries(manifest))
 		refuse(reader, "has fewer entries than its manifest list says");
 	if (reader->callback == NULL)
 		*manifest = seen;

@@ -104,6 +104,25 @@ prepare_and_try(Rewrite *rewrite)
 	return replacement_fits(rewrite->replacement, rewrite->head) && try_commit(rewrite);
 }
 
+/* An append may merge manifests, so that what was prepared before it no longer fits. */
+static bool
+has_only_appended(const Head *head, int64 since)
+{
+	const Snapshot *snapshot = head->snapshot;
+
+	for (int steps = 0; snapshot != NULL && steps < head->metadata->nsnapshots; steps++)
+	{
+		const char *operation = json_string_value(json_object_get(snapshot->summary, "operation"));
+
+		if (operation == NULL || strcmp(operation, "append") != 0)
+			return false;
+		if (snapshot->parent_id == since)
+			return true;
+		snapshot = metadata_snapshot(head->metadata, snapshot->parent_id);
+	}
+	return false;
+}
+
 static MemoryContext
 begin_try(MemoryContext parent)
 {
@@ -129,22 +148,20 @@ rewrite_commit(Task *task, Gate *gate, const Table *table, RewritePreparer prepa
 	{
 		MemoryContext previous = context;
 		int64 lost_on = rewrite.table->metadata->current_snapshot_id;
+		bool fits;
 
 		context = begin_try(all);
 		look_at(&rewrite, commit_wait_to_retry(rewrite.table, &retry));
 		if (previous != rewrite.context)
 			MemoryContextDelete(previous);
 
-		if (!replacement_fits(rewrite.replacement, rewrite.head))
-		{
-			over = prepare_and_try(&rewrite);
-			continue;
-		}
+		fits = replacement_fits(rewrite.replacement, rewrite.head);
 
 		/* Appends must not make a rewrite fail, so losing to one uses up time, but no retry. */
-		if (rewrite.head->snapshot->id != lost_on)
+		if (rewrite.head->metadata->current_snapshot_id != lost_on &&
+			(fits || has_only_appended(rewrite.head, lost_on)))
 			retry.conflicts--;
-		over = try_commit(&rewrite);
+		over = fits ? try_commit(&rewrite) : prepare_and_try(&rewrite);
 	}
 
 	gate_finish(gate, NULL);

@@ -207,7 +207,8 @@ run_task(Task *task)
 		return;
 	}
 
-	walk_check_snapshot(table->storage, table->metadata, head->snapshot);
+	/* The commit would find a short manifest list too, but only after all the work. */
+	walk_check_list(table->storage, table->metadata, head->snapshot);
 	compaction.merger = merger_create(table->storage, table->metadata);
 	for (; groups != NIL; groups = planner_next(planner))
 		rewrite_in_commits(&compaction, groups);

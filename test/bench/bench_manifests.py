@@ -77,14 +77,18 @@ class Entries:
         columns = []
         for id in range(1, COLUMNS + 1):
             columns += [[long(id)] * ENTRIES, self.random.choices(pool, k=ENTRIES)]
-        return [PRESENT + long(COLUMNS) + b"".join(row) + NULL for row in zip(*columns, strict=True)]
+        return [
+            PRESENT + long(COLUMNS) + b"".join(row) + NULL for row in zip(*columns, strict=True)
+        ]
 
     def start(self, sequence_number: int, partition: int) -> bytes:
         name = uuid.UUID(int=self.random.getrandbits(128))
         path = f"{self.location}/data/c1={partition}/00000-0-{name}.parquet"
         entry = long(handmade.ADDED) + NULL + PRESENT + long(sequence_number) + NULL
         file = long(handmade.DATA) + sized(path.encode()) + sized(b"PARQUET")
-        return entry + file + PRESENT + long(partition) + long(10000) + self.random.choice(self.sizes)
+        return (
+            entry + file + PRESENT + long(partition) + long(10000) + self.random.choice(self.sizes)
+        )
 
     def encode(self, sequence_number: int) -> list[bytes]:
         parts = [

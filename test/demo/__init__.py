@@ -1,0 +1,1 @@
+"""`make demo`: a neglected lake, before and after icemaint."""

@@ -8,8 +8,8 @@ import pytest
 from pyiceberg.exceptions import CommitFailedException
 from pyiceberg.types import StringType
 
-from harness import eventually
 from harness.avro_files import reached_by
+from harness.fleet import blocked_workers, open_transaction
 from harness.history import DAY_MS, Witness, append, churned, read_ids
 from harness.lake import moment
 
@@ -153,21 +153,10 @@ def expire_while_another_commits(lake, table, edit):
     rival = table.refresh().metadata_location
     lake.repoint(table, base)
 
-    connection = lake.cluster.connect()
-    with connection, connection.cursor() as cursor:
-        cursor.execute(
-            "UPDATE iceberg_tables SET metadata_location = %s WHERE catalog_name = %s",
-            (rival, lake.name),
-        )
+    repoint = "UPDATE iceberg_tables SET metadata_location = %s WHERE catalog_name = %s"
+    with open_transaction(lake.cluster, repoint, rival, lake.name):
         operation = lake.cluster.submit("expire_snapshots", lake.target(table), older_than=moment())
-        eventually(
-            lambda: lake.cluster.sql(
-                "SELECT FROM pg_stat_activity WHERE %s = ANY (pg_blocking_pids(pid))",
-                connection.get_backend_pid(),
-            ),
-            "the commit to wait for ours",
-        )
-    connection.close()
+        blocked_workers(lake.cluster)
     return lake.cluster.wait(operation)
 
 

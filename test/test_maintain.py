@@ -6,6 +6,7 @@ import psycopg2
 import pytest
 
 from harness import avro_files, eventually
+from harness.fleet import commits_held
 from harness.history import Witness, append, churned, read_ids, set_ages
 from harness.lake import local_path
 
@@ -204,15 +205,12 @@ def test_after_the_time_budget_no_table_starts_and_those_left_go_first_next_time
     lake.cluster.set("icemaint.max_active_operations", 1)
 
     # The first table's commit waits for this lock until the budget is spent.
-    holder = lake.cluster.connect()
-    with holder, holder.cursor() as cursor:
-        cursor.execute("SELECT FROM iceberg_tables WHERE catalog_name = %s FOR UPDATE", [lake.name])
+    with commits_held(lake):
         operation = lake.cluster.submit(
             "maintain", f"{lake.name}.*.*", options={"time_budget": "2 seconds"}
         )
         spent = "SELECT now() > started_at + '2 s' FROM icemaint.operations WHERE id = %s"
         eventually(lambda: lake.cluster.value(spent, operation), "the budget to run out")
-    holder.close()
     (first, no_error), (left, reason) = tasks(lake, lake.cluster.wait(operation), "error")
 
     assert no_error is None and "time budget" in reason

@@ -1,5 +1,6 @@
 """Starts a temporary cluster, maintains a neglected lake in it, and shows each step."""
 
+import json
 import os
 import subprocess
 import sys
@@ -12,8 +13,8 @@ from harness.cluster import Cluster
 from harness.installation import bindir
 from harness.lake import Lake, sql_file_lake
 
-HEALTH = """SELECT name, snapshots, manifests, data_files, pg_size_pretty(expirable_bytes) AS expirable,
-       pinned_bytes, recommended
+HEALTH = """SELECT name, snapshots, manifests, data_files,
+       pg_size_pretty(expirable_bytes) AS expirable, pinned_bytes, recommended
 FROM icemaint.table_health ORDER BY name"""
 
 LATEST = "operation_id = (SELECT max(id) FROM icemaint.operations)"
@@ -80,10 +81,8 @@ def tour(cluster: Cluster) -> None:
     lake = sql_file_lake(cluster, "lake")
     tables = write_tables(lake)
     rows = [contents(table) for table in tables]
-    print("postgres=# CREATE EXTENSION icemaint;")
-    print(
-        f"""postgres=# SELECT icemaint.create_catalog('lake', 'sql', '{{"warehouse": "{lake.warehouse}"}}');"""
-    )
+    registration = f"create_catalog('lake', 'sql', '{json.dumps(lake.properties)}')"
+    print(f"postgres=# CREATE EXTENSION icemaint;\npostgres=# SELECT icemaint.{registration};")
     show(cluster, "SELECT * FROM icemaint.list_objects('lake.*.*')")
 
     say("Health before")

@@ -1,0 +1,101 @@
+"""The SQL in the README and the guides runs as it is written."""
+
+import re
+
+import pytest
+
+from harness import CHECKOUT
+from harness.cluster import Cluster
+from harness.history import append, read_ids
+from harness.lake import sql_file_lake
+from harness.spark_engine import let_spark_in
+
+
+@pytest.fixture
+def lake():
+    """The manual's lake, in a cluster that is set up as the manual says."""
+    settings = {
+        "shared_preload_libraries": "pg_cron,icemaint",
+        "cron.use_background_workers": "on",
+        "icemaint.min_orphan_age": "24h",
+    }
+    with Cluster(settings) as cluster:
+        cluster.sql("CREATE EXTENSION pg_cron")
+        lake = sql_file_lake(cluster, "lake")
+        orders = lake.create("ods.orders")
+        for number in range(6):
+            append(orders, number)
+        yield lake
+        assert read_ids(orders.refresh()) == list(range(6))
+        lake.catalog.close()
+
+
+def follow(lake, page, remote=""):
+    """Runs the page's SQL in psql, and returns the operations that it ran."""
+    sql = "\n".join(re.findall(r"```sql\n(.*?)```", (CHECKOUT / page).read_text(), re.DOTALL))
+    script = lake.cluster.directory / "page.sql"
+    script.write_text(
+        sql.replace("file:///srv/lake", lake.warehouse).replace(
+            "sc://spark.example.com:15002", remote
+        )
+    )
+    lake.cluster.program("psql", "-X", "-v", "ON_ERROR_STOP=1", "-f", script)
+    rows = lake.cluster.sql("SELECT operation, status, error FROM icemaint.operations ORDER BY id")
+    assert [row for row in rows if row[1] != "succeeded"] == []
+    return [operation for operation, *_ in rows]
+
+
+def test_the_readmes_first_example(lake):
+    lake.cluster.sql("DROP EXTENSION icemaint")
+    assert follow(lake, "README.md") == ["expire-snapshots"]
+    assert lake.cluster.sql("SELECT name, scheduled FROM icemaint.jobs") == [("nightly", True)]
+
+
+def test_getting_started_ends_with_a_healthy_lake_and_a_nightly_job(lake):
+    lake.cluster.sql("DROP EXTENSION icemaint, pg_cron")
+    follow(lake, "docs/getting-started.md")
+    assert lake.cluster.sql("SELECT scheduled, last_status FROM icemaint.jobs") == [
+        (True, "succeeded")
+    ]
+    assert lake.cluster.sql("SELECT data_files, recommended FROM icemaint.table_health") == [
+        (1, [])
+    ]
+
+
+def test_getting_started_lists_the_packages_that_the_build_needs():
+    makefile = (CHECKOUT / "test/Makefile").read_text().replace("$(PG_MAJOR)", "15")
+    needed = re.search(r"BUILD_PACKAGES = ((?:.*\\\n)*.*)", makefile)[1].split()
+    assert set(needed) <= set((CHECKOUT / "docs/getting-started.md").read_text().split())
+
+
+@pytest.mark.parametrize(
+    ("page", "operations"),
+    [
+        ("operations", ["expire-snapshots", "remove-orphan-files"]),
+        ("maintain", ["maintain", "inspect", "verify"]),
+        ("monitoring", []),
+    ],
+)
+def test_the_examples_of_a_guide(lake, page, operations):
+    assert follow(lake, f"docs/{page}.md") == operations
+
+
+@pytest.mark.servers
+@pytest.mark.xdist_group("jvm")
+def test_each_spark_procedure_has_its_counterpart(lake, spark_remote):
+    assert set(follow(let_spark_in(lake), "docs/from-spark.md", spark_remote)) == {
+        "expire-snapshots",
+        "remove-orphan-files",
+        "rewrite-manifests",
+        "rewrite-data-files",
+        "rewrite-position-delete-files",
+    }
+
+
+def test_every_link_between_the_pages_leads_somewhere():
+    for page in [CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md")]:
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            text = (page.parent / file if file else page).read_text()
+            headings = re.findall(r"^#+ (.*)", text.lower(), re.MULTILINE)
+            anchors = [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
+            assert not anchor or anchor in anchors, f"{page.name}: {file}#{anchor}"

@@ -154,9 +154,10 @@ def expire_while_another_commits(lake, table, edit):
     lake.repoint(table, base)
 
     repoint = "UPDATE iceberg_tables SET metadata_location = %s WHERE catalog_name = %s"
-    with open_transaction(lake.cluster, repoint, rival, lake.name):
+    with open_transaction(lake.cluster, repoint, rival, lake.name) as cursor:
         operation = lake.cluster.submit("expire_snapshots", lake.target(table), older_than=moment())
         blocked_workers(lake.cluster)
+        cursor.execute("COMMIT")
     return lake.cluster.wait(operation)
 
 

@@ -205,7 +205,7 @@ def test_after_the_time_budget_no_table_starts_and_those_left_go_first_next_time
     lake.cluster.set("icemaint.max_active_operations", 1)
 
     # The first table's commit waits for this lock until the budget is spent.
-    with commits_held(lake):
+    with commits_held(lake, "a", "b"):
         operation = lake.cluster.submit(
             "maintain", f"{lake.name}.*.*", options={"time_budget": "2 seconds"}
         )

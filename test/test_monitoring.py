@@ -25,7 +25,8 @@ def test_counters_and_a_jobs_last_success_survive_pruning(cron_lake):
     table, _ = churned(cron_lake)
     target = cron_lake.target(table)
     cluster.sql(
-        "SELECT icemaint.create_job('yearly', '0 0 1 1 *', 'expire_snapshots', %s, parameters => %s)",
+        "SELECT icemaint.create_job('yearly', '0 0 1 1 *', 'expire_snapshots', %s,"
+        " parameters => %s)",
         target,
         {"older_than": NOW},
     )
@@ -64,7 +65,7 @@ def test_the_gauges_follow_the_queue_and_the_journal(own_lake):
         names = ("queued_operations", "queued_tasks", "running_tasks", "pending_files")
         return [metrics(cluster)[name] for name in names]
 
-    with commits_held(own_lake):
+    with commits_held(own_lake, "a", "b"):
         operation = cluster.submit("expire_snapshots", f"{own_lake.name}.*.*", older_than=NOW)
         blocked_workers(cluster)
         last = cluster.submit("verify", f"{own_lake.name}.*.*")

@@ -1,0 +1,252 @@
+"""The REST catalog against Iceberg's own server code: configuration, listings and commits."""
+
+import json
+
+import psycopg2
+import pytest
+
+from harness import free_port
+from harness.churn import Churned
+from harness.lake import rows
+from harness.proxy import (
+    ALWAYS,
+    Proxy,
+    after_forwarding,
+    edit_json,
+    hang_up,
+    lose_reply,
+    make_certificate,
+    reply,
+    rest_error,
+)
+
+pytestmark = [pytest.mark.servers, pytest.mark.xdist_group("rest")]
+
+
+@pytest.fixture
+def lake(rest_file_lake):
+    return rest_file_lake
+
+
+@pytest.fixture
+def churned(lake):
+    return Churned(lake)
+
+
+@pytest.fixture
+def proxy(lake, proxy_for):
+    return proxy_for(lake, "uri")
+
+
+def before_forwarding(action):
+    def handle(request):
+        action()
+        return request.forward()
+
+    return handle
+
+
+def test_nested_namespaces_are_listed_page_by_page(lake, proxy):
+    names = {"a.t1", "a.t2", "a.t3", "a.b.t", "a.b.c d/é+.t%?", "x.t", "y.t"}
+    for name in names:
+        lake.create(name, location=f"{lake.warehouse}/{abs(hash(name))}")
+    lake.configure({"rest-page-size": "2"})
+
+    assert set(lake.objects()) == names
+    assert set(lake.objects("a.*")) == {"a.t1", "a.t2", "a.t3"}
+    assert set(lake.objects("a.b.*.*")) == {"a.b.t", "a.b.c d/é+.t%?"}
+    assert proxy.seen("GET", r"/tables\?.*pageToken=2")
+    assert proxy.seen("GET", r"/namespaces\?.*pageToken=2")
+    assert lake.cluster.succeed("expire_snapshots", f"{lake.name}.*.*").result[
+        "system.processed-objects"
+    ] == len(names)
+
+
+def test_missing_namespace_is_an_error(lake):
+    with pytest.raises(psycopg2.Error, match='namespace "nowhere" does not exist'):
+        lake.objects("nowhere.*")
+
+
+def test_pages_that_never_end_are_an_error(lake, proxy):
+    proxy.on("GET", "/namespaces", reply(200, {"namespaces": [], "next-page-token": "1"}), ALWAYS)
+    with pytest.raises(psycopg2.Error, match="circle"):
+        lake.objects()
+
+
+@pytest.mark.parametrize(
+    "nested", [rest_error(400, "InvalidInputException"), reply(200, {"namespaces": [["db"]]})]
+)
+def test_server_without_views_or_nested_namespaces_is_listed(lake, proxy, nested):
+    lake.create()
+    proxy.on("GET", "/views", reply(404, b"no such page"), ALWAYS)
+    proxy.on("GET", "parent=", nested, ALWAYS)
+    assert lake.objects() == {"db.t": "table"}
+
+
+def test_defaults_yield_to_the_registration_and_overrides_beat_it(lake, proxy):
+    def configure(config):
+        config["defaults"] |= {"header.A": "default", "header.B": "default"}
+        config["overrides"] |= {"header.C": "override", "namespace-separator": "%2E"}
+        config["endpoints"] = ["GET /v1/{prefix}/namespaces/{namespace}/tables"]
+
+    lake.create("a.b.t")
+    lake.configure({"header.B": "own", "header.C": "own", "prefix": "overridden"})
+    proxy.on("GET", "/v1/config", edit_json(configure))
+
+    assert lake.objects("a.b.*") == {"a.b.t": "table"}
+    config, listing = proxy.requests
+    assert config.query == {"warehouse": lake.warehouse}
+    assert listing.target.startswith(f"/v1/{lake.name}/namespaces/a%2Eb/tables")
+    assert [listing.headers[name] for name in "ABC"] == ["default", "own", "override"]
+
+
+def test_uri_may_have_stray_spaces_and_a_trailing_slash(lake, churned):
+    lake.configure({"uri": f"  {lake.properties['uri']}/\n"})
+    churned.assert_expired(churned.expire())
+
+
+def test_tls_trusts_pyicebergs_ca_bundle(lake, churned, proxy_for):
+    certificate, key = make_certificate(lake.cluster.directory)
+    proxy_for(lake, "uri", tls=(certificate, key))
+    churned.assert_failed(churned.expire(), "certificate")
+    lake.configure({"ssl": {"cabundle": str(certificate)}})
+    churned.assert_expired(churned.expire())
+
+
+def test_wrong_uri_or_warehouse_is_named(lake, minio):
+    for wrong, message in [
+        ({"warehouse": "nowhere"}, 'Unknown warehouse: nowhere.*"warehouse"'),
+        ({"uri": f"http://127.0.0.1:{free_port()}"}, 'no reply from.*"uri"'),
+        ({"uri": minio.url}, 'not a REST catalog.*"uri"'),
+    ]:
+        lake.configure(wrong)
+        with pytest.raises(psycopg2.Error, match=message):
+            lake.objects()
+
+
+@pytest.mark.parametrize("uri", [None, "thrift://127.0.0.1:1", "http://user:secret@127.0.0.1:1"])
+def test_unusable_uri_is_refused_at_registration(lake, uri):
+    with pytest.raises(psycopg2.errors.InvalidParameterValue, match='"uri"'):
+        lake.configure({"uri": uri})
+
+
+def test_redirect_is_followed_only_within_the_server(lake, churned, proxy):
+    lake.configure({"token": "for-this-host-only"})
+    proxy.on("GET|POST", "/tables/t", lambda r: reply(307, location=r.target)(r))
+    churned.assert_swept(churned.sweep())
+
+    with Proxy(lake.properties["uri"]) as elsewhere:
+        proxy.on(".*", "", lambda r: reply(307, location=elsewhere.url + r.target)(r), ALWAYS)
+        churned.assert_failed(churned.expire(), "redirects", elsewhere.url)
+        assert not elsewhere.requests
+
+
+def test_reads_are_retried(churned, proxy):
+    proxy.on("GET", "/v1/config", reply(503))
+    proxy.on("GET", "/tables/t", reply(429, retry_after="0"))
+    proxy.on("GET", "/tables/t", hang_up)
+    churned.assert_expired(churned.expire())
+
+
+@pytest.mark.parametrize("body", [b"", b"[]", b'{"metadata": {}}', b'{"metadata-location": "/x"'])
+def test_reply_that_is_no_table_deletes_nothing(churned, proxy, body):
+    proxy.on("GET", "/tables/t", reply(200, body), ALWAYS)
+    churned.assert_failed(churned.sweep())
+
+
+def test_commit_asserts_the_uuid_and_every_ref_and_removes_one_snapshot_at_a_time(churned, proxy):
+    churned.table.manage_snapshots().create_tag(churned.snapshots[2], "v1").commit()
+    churned.assert_expired(churned.expire())
+
+    [commit] = [json.loads(request.body) for request in proxy.seen("POST")]
+    head = {"type": "assert-ref-snapshot-id", "snapshot-id": churned.snapshots[2]}
+    uuid = {"type": "assert-table-uuid", "uuid": str(churned.table.metadata.table_uuid)}
+    assert sorted(commit["requirements"], key=lambda entry: entry.get("ref", "")) == [
+        uuid,
+        head | {"ref": "main"},
+        head | {"ref": "v1"},
+    ]
+    assert commit["updates"] == [
+        {"action": "remove-snapshots", "snapshot-ids": [id]} for id in churned.snapshots[:2]
+    ]
+
+
+FALSE_CONFLICT = after_forwarding(rest_error(409, "CommitFailedException"))
+LANDED = pytest.mark.parametrize(
+    "fault",
+    [lose_reply, after_forwarding(reply(504)), FALSE_CONFLICT],
+    ids=["lost", "gateway", "false-conflict"],
+)
+
+
+@LANDED
+def test_expiry_that_landed_is_recognised_whatever_the_reply(churned, proxy, fault):
+    proxy.on("POST", "/tables/t", fault)
+    churned.assert_expired(churned.expire())
+    assert len(proxy.seen("POST")) == 1
+
+
+@LANDED
+def test_rewrite_that_landed_keeps_its_files_whatever_the_reply(lake, churned, proxy, fault):
+    churned.table.append(rows(4))
+    lake.edit_metadata(
+        churned.table, lambda m: m["refs"]["main"].update({"max-snapshot-age-ms": 9})
+    )
+    proxy.on("POST", "/tables/t", fault)
+
+    lake.cluster.succeed("rewrite_data_files", churned.target, options={"rewrite-all": True})
+
+    assert churned.ids() == [2, 3, 4] and len(churned.table.snapshots()) == 5
+    assert len(list(churned.table.scan().plan_files())) == 1
+    assert churned.table.refs()["main"].max_snapshot_age_ms == 9
+    assert len(proxy.seen("POST")) == 1
+
+
+@pytest.mark.parametrize("fault", [hang_up, rest_error(500, "CommitStateUnknownException")])
+def test_commit_in_doubt_deletes_nothing(churned, proxy, fault):
+    churned.table.transaction().set_properties(
+        {"commit.status-check.num-retries": "1", "commit.status-check.min-wait-ms": "1"}
+    ).commit_transaction()
+    proxy.on("POST", "/tables/t", fault, ALWAYS)
+    churned.assert_failed(churned.expire())
+    assert len(churned.table.snapshots()) == 3
+
+
+def test_forbidden_commit_says_why_and_deletes_nothing(churned, proxy):
+    proxy.on("POST", "/tables/t", rest_error(403, "ForbiddenException", "read only"))
+    churned.assert_failed(churned.expire(), "refused", "read only")
+    assert len(proxy.seen("POST")) == 1
+
+
+def test_rollback_before_the_commit_is_a_conflict_and_keeps_its_files(churned, proxy):
+    def roll_back():
+        churned.table.manage_snapshots().rollback_to_snapshot(churned.snapshots[0]).commit()
+
+    proxy.on("POST", "/tables/t", before_forwarding(roll_back))
+    assert churned.expire().status == "succeeded"
+    assert churned.ids() == [1] and len(proxy.seen("POST")) == 2
+
+
+@pytest.mark.parametrize("later_commits", [0, 2])
+def test_tag_that_the_server_drops_is_reported_and_its_files_stay(churned, proxy, later_commits):
+    def race(request):
+        churned.table.manage_snapshots().create_tag(churned.snapshots[0], "audit").commit()
+        response = request.forward()
+        for i in range(later_commits):
+            churned.table.refresh().transaction().set_properties(n=str(i)).commit_transaction()
+        return response
+
+    proxy.on("POST", "/tables/t", race)
+    churned.assert_failed(churned.expire(), 'tag "audit"', str(churned.snapshots[0]))
+    assert "audit" not in churned.table.refs()
+
+    churned.expire()
+    assert churned.before <= churned.files()
+
+
+def test_tag_on_a_retained_snapshot_does_not_hold_up_deletion(churned, proxy):
+    def tag():
+        churned.table.manage_snapshots().create_tag(churned.snapshots[2], "audit").commit()
+
+    proxy.on("POST", "/tables/t", before_forwarding(tag))
+    churned.assert_expired(churned.expire())

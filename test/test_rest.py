@@ -1,13 +1,14 @@
 """The REST catalog against Iceberg's own server code: configuration, listings and commits."""
 
 import json
+import threading
 
 import psycopg2
 import pytest
 
-from harness import free_port
+from harness import eventually, free_port
 from harness.churn import Churned
-from harness.lake import rows
+from harness.lake import moment, rows
 from harness.proxy import (
     ALWAYS,
     Proxy,
@@ -154,6 +155,43 @@ def test_reply_that_is_no_table_deletes_nothing(churned, proxy, body):
     churned.assert_failed(churned.sweep())
 
 
+def garbled(value):
+    """Each copy of a JSON value in which one part has another type. Metadata counts as one part."""
+    yield from (None, 7, "text", [[]], {"x": None})
+    if isinstance(value, dict) and "table-uuid" not in value:
+        yield from (value | {key: other} for key in value for other in garbled(value[key]))
+    elif isinstance(value, list) and value:
+        yield from ([other] for other in garbled(value[0]))
+
+
+def test_replies_of_the_wrong_shape_never_crash_the_server(lake, churned, proxy, minio):
+    """With S3 keys, list_objects also loads a table, which here claims to lie on S3."""
+    extras = {
+        "/v1/config": {"endpoints": ["GET /v1/{prefix}/namespaces"]},
+        r"/namespaces\?pageToken": {},
+        r"/tables\?": {},
+        "/tables/t": {
+            "metadata-location": "s3://lake/absent.metadata.json",
+            "config": {"token": "t"},
+            "storage-credentials": [{"prefix": "s3", "config": {"s3.access-key-id": "k"}}],
+        },
+    }
+    lake.configure(minio.properties | {"rest.client.max-retries": 0})
+    lake.objects()
+    refused = 0
+    for pattern, extra in extras.items():
+        for variant in garbled(proxy.seen("GET", pattern)[0].forward().json() | extra):
+            proxy.rules.clear()
+            rule = proxy.on("GET", pattern, reply(200, variant))
+            try:
+                lake.objects()
+            except psycopg2.DatabaseError as error:
+                assert error.pgcode and error.pgcode != "XX000", variant
+                refused += 1
+            assert rule.used
+    assert refused > 20
+
+
 def test_commit_asserts_the_uuid_and_every_ref_and_removes_one_snapshot_at_a_time(churned, proxy):
     churned.table.manage_snapshots().create_tag(churned.snapshots[2], "v1").commit()
     churned.assert_expired(churned.expire())
@@ -210,6 +248,28 @@ def test_commit_in_doubt_deletes_nothing(churned, proxy, fault):
     proxy.on("POST", "/tables/t", fault, ALWAYS)
     churned.assert_failed(churned.expire())
     assert len(churned.table.snapshots()) == 3
+
+
+def test_cancelled_commit_that_lands_later_loses_nothing(lake, churned, proxy):
+    release, landed = threading.Event(), threading.Event()
+
+    def hold(request):
+        release.wait()
+        request.forward()
+        landed.set()
+
+    held = proxy.on("POST", "/tables/t", hold)
+    operation = lake.cluster.submit("expire_snapshots", churned.target, older_than=moment())
+    try:
+        eventually(lambda: held.used, "the commit")
+        lake.cluster.sql("SELECT icemaint.cancel_operation(%s)", operation)
+        assert lake.cluster.wait(operation, "30 s").status == "cancelled"
+        assert churned.files() == churned.before
+    finally:
+        release.set()
+    assert landed.wait(60)
+    assert churned.expire().status == "succeeded"
+    assert churned.ids() == [2, 3] and churned.before - churned.files() <= churned.due
 
 
 def test_forbidden_commit_says_why_and_deletes_nothing(churned, proxy):

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import itertools
 import os
 import re
 import threading
@@ -200,6 +201,18 @@ def test_throttling_server_errors_and_broken_connections_are_retried(churned, pr
     ]
     churned.assert_expired(churned.expire())
     assert all(rule.used for rule in rules)
+
+
+def test_listing_entry_without_a_usable_time_is_kept(churned, proxy):
+    def undate(request):
+        response = request.forward()
+        times = itertools.cycle([b"", b"yesterday", b"0001-01-01T00:00:00Z", b"2020-01-01T00:00"])
+        response.body = re.sub(rb"(?<=<LastModified>)[^<]*", lambda _: next(times), response.body)
+        return response
+
+    churned.before |= churned.stray(*"abcd")
+    proxy.on("GET", "list-type", undate, ALWAYS)
+    churned.assert_swept(churned.sweep())
 
 
 def test_not_found_from_a_gateway_is_not_a_missing_file(churned, proxy):

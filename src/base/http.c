@@ -201,22 +201,39 @@ advance(Exchange *exchange, int *wait_ms)
 	return NULL;
 }
 
-HttpResponse *
-http_send(const HttpRequest *request)
+static void
+run_one(Exchange *exchange, HttpResponse *response)
 {
-	Exchange *exchange = exchange_create(CurrentMemoryContext);
-	HttpResponse *response = palloc(sizeof(*response));
 	const HttpResponse *last;
 
-	exchange->request = *request;
-	exchange->output = CurrentMemoryContext;
 	for (int wait_ms = INT_MAX; (last = advance(exchange, &wait_ms)) == NULL; wait_ms = INT_MAX)
 		http_transfers_run(wait_ms);
-
 	*response = *last;
 	if (last->failure != NULL)
 		response->failure = pstrdup(last->failure);
-	MemoryContextDelete(exchange->context);
+}
+
+HttpResponse *
+http_send(const HttpRequest *request)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	HttpResponse *response = palloc(sizeof(*response));
+	Exchange *exchange = exchange_create(caller);
+
+	exchange->request = *request;
+	exchange->output = caller;
+
+	/* Left in the pool after a cancel, a commit would go out along with the next request. */
+	PG_TRY();
+	{
+		run_one(exchange, response);
+	}
+	PG_FINALLY();
+	{
+		MemoryContextSwitchTo(caller);
+		MemoryContextDelete(exchange->context);
+	}
+	PG_END_TRY();
 	return response;
 }
 

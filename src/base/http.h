@@ -3,8 +3,8 @@
  *	  HTTP and HTTPS over libcurl: one request, many side by side, or one that streams.
  *
  * The process keeps one pool of connections, so there is nothing to open. Every wait serves
- * interrupts. An error may be raised at any point, also by a callback: whatever is in flight ends
- * with the memory context that was current at the call. Callbacks never run inside libcurl.
+ * interrupts. An error may be raised at any point, also by a callback: requests in flight end
+ * there and then, and a stream with its memory context. Callbacks never run inside libcurl.
  *
  * Neither a failed transfer nor a status is raised as an error: look at the response. Redirects
  * are not followed, so no credential leaves the host that it was meant for unless the caller

@@ -205,7 +205,7 @@ fetch_token(const RestCall *call)
 	if (token == NULL)
 		refuse_token_reply(call, request.url, response);
 
-	seconds = Min(property_int(reply, "expires_in", 0), SECS_PER_YEAR);
+	seconds = (int64) Max(Min(property_double(reply, "expires_in", 0), SECS_PER_YEAR), 0);
 	token = MemoryContextStrdup(client->catalog->context, token);
 	if (client->token != NULL)
 		pfree(client->token);

@@ -45,7 +45,7 @@ def test_a_wrong_set_up_is_told_what_to_set(own_cluster):
 
 def test_a_schema_that_somebody_else_made_is_not_adopted(own_cluster):
     own_cluster.sql(
-        "DROP SCHEMA icemaint CASCADE; CREATE ROLE early; CREATE SCHEMA icemaint AUTHORIZATION early"
+        "DROP SCHEMA icemaint CASCADE; CREATE ROLE eve; CREATE SCHEMA icemaint AUTHORIZATION eve"
     )
     assert "not owned by a superuser" in refusal(own_cluster, "postgres")
 

@@ -78,6 +78,10 @@ def test_a_failure_to_connect_shows_in_the_jobs_view_and_the_documented_mend_wor
     eventually(lambda: job(cluster, "boot", "last_cron_error IS NULL"), "the error to clear")
     assert len(table.refresh().snapshots()) == 1
 
+    cluster.set("icemaint.history_retention", 0)
+    runs = "SELECT count(*) FROM cron.job_run_details"
+    eventually(lambda: cluster.value(runs) == 0, "pg_cron's record to be pruned")
+
 
 def test_without_pg_cron_the_job_calls_say_how_to_install_it(cluster, lake):
     for call in (
@@ -96,8 +100,10 @@ def test_without_pg_cron_the_job_calls_say_how_to_install_it(cluster, lake):
 def test_a_restored_copy_keeps_the_definitions_but_neither_secrets_nor_the_urge_to_run(cron_lake):
     source, lake, table = cron_lake.cluster, cron_lake, with_history(cron_lake)
     source.sql(
-        "SELECT icemaint.create_catalog('remote', 'rest', %s), icemaint.create_engine('big', 'spark',"
-        " %s), icemaint.create_object_group('g'), icemaint.add_group_item('g', 'remote.a.*', true)",
+        """SELECT icemaint.create_catalog('remote', 'rest', %s);
+        SELECT icemaint.create_engine('big', 'spark', %s);
+        SELECT icemaint.create_object_group('g');
+        SELECT icemaint.add_group_item('g', 'remote.a.*', true)""",
         {"uri": "http://127.0.0.1:1", "token": SECRET},
         {"remote": f"sc://127.0.0.1:1/;token={SECRET}"},
     )

@@ -14,6 +14,7 @@ CREATE TABLE icemaint.operation (
     job_id bigint,
     parameters jsonb NOT NULL,
     cutoff timestamptz,             -- what older_than came to at the submit
+    cutoff_is_age boolean NOT NULL,
     dry_run boolean NOT NULL,
     status text NOT NULL DEFAULT 'queued'
         CHECK (status IN ('queued', 'running', 'succeeded', 'failed', 'cancelled')),

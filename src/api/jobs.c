@@ -23,7 +23,7 @@ submission_of(const Job *job)
 							 .job = job->name,
 							 .job_id = job->id,
 							 .parameters = job->parameters,
-							 .cutoff = DT_NOBEGIN,
+							 .cutoff.at = DT_NOBEGIN,
 							 .dry_run = property_bool(job->parameters, "dry_run", false)};
 	const json_t *older_than = json_object_get(job->parameters, "older_than");
 

@@ -56,7 +56,7 @@ try_input(PGFunction function, const char *text, Datum *value)
 	return valid;
 }
 
-static TimestampTz
+static Cutoff
 from_age(const Interval *age, const char *text)
 {
 	double days =
@@ -72,10 +72,10 @@ from_age(const Interval *age, const char *text)
 					   timestamptz_mi_interval, TimestampTzGetDatum(now), PointerGetDatum(age)));
 	if (cutoff > now)
 		refuse(text, ERRCODE_INVALID_PARAMETER_VALUE, "An age cannot be negative.");
-	return cutoff;
+	return (Cutoff){cutoff, .is_age = true};
 }
 
-static TimestampTz
+static Cutoff
 from_days(const char *number, const char *text)
 {
 	char *end;
@@ -91,12 +91,12 @@ from_days(const char *number, const char *text)
 	return from_age(&(Interval){.day = (int32) days}, text);
 }
 
-static TimestampTz
+static Cutoff
 from_moment(Datum moment, const char *text)
 {
 	if (TIMESTAMP_IS_NOBEGIN(DatumGetTimestampTz(moment)))
 		refuse(text, ERRCODE_INVALID_PARAMETER_VALUE, "Nothing is older than that.");
-	return DatumGetTimestampTz(moment);
+	return (Cutoff){DatumGetTimestampTz(moment)};
 }
 
 static bool
@@ -133,7 +133,7 @@ strip_wrapping(char **text)
 	return strip_suffix(text, " ago") || is_age;
 }
 
-TimestampTz
+Cutoff
 older_than_from_text(const char *text)
 {
 	char *bare = text_trim(text);
@@ -155,7 +155,7 @@ older_than_from_text(const char *text)
 	return from_moment(value, text);
 }
 
-TimestampTz
+Cutoff
 older_than_from_value(Datum value, Oid type, const char **shown)
 {
 	Oid output;

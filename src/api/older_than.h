@@ -5,12 +5,12 @@
 #ifndef ICEMAINT_OLDER_THAN_H
 #define ICEMAINT_OLDER_THAN_H
 
-#include "datatype/timestamp.h"
+#include "store/history.h"
 
 /* An age counts back from now. What cannot be read, or is ambiguous, is an error. */
-extern TimestampTz older_than_from_text(const char *text);
+extern Cutoff older_than_from_text(const char *text);
 
 /* The same for a value of any type. *shown is its text. */
-extern TimestampTz older_than_from_value(Datum value, Oid type, const char **shown);
+extern Cutoff older_than_from_value(Datum value, Oid type, const char **shown);
 
 #endif

@@ -57,7 +57,7 @@ submit_check(Submission *submission)
 	const EngineConfig *engine = arguments_engine(submission->engine);
 	Arguments arguments =
 		arguments_read(operation, submission->parameters,
-					   clock_ms_from_timestamp(submission->cutoff), submission->dry_run);
+					   clock_ms_from_timestamp(submission->cutoff.at), submission->dry_run);
 
 	operation_check(operation, &arguments, engine);
 	submission->operation = operation->name;
@@ -122,7 +122,7 @@ PG_FUNCTION_INFO_V1(icemaint_submit);
 Datum
 icemaint_submit(PG_FUNCTION_ARGS)
 {
-	Submission submission = {.cutoff = DT_NOBEGIN};
+	Submission submission = {.cutoff.at = DT_NOBEGIN};
 	const char *const *name;
 	int position = 1;
 

@@ -8,18 +8,17 @@
 #include "postgres.h"
 
 #include "base/db.h"
+#include "base/text.h"
 #include "catalog/target.h"
 #include "store/tasks.h"
 
-#define NOT_CANCELLED(id)                                                                          \
-	" NOT EXISTS (SELECT FROM icemaint.cancel_request WHERE operation_id = " id " OFFSET 0)"
-
-/* OFFSET 0 keeps these as probes for each candidate, whatever the statistics say. */
+/* Of the operation "o" and the task "t". OFFSET 0 keeps them probes, whatever the statistics say.
+ */
+#define NOT_CANCELLED                                                                              \
+	" NOT EXISTS (SELECT FROM icemaint.cancel_request WHERE operation_id = o.id OFFSET 0)"
 #define OBJECT_IS_FREE                                                                             \
 	" NOT EXISTS (SELECT FROM icemaint.task busy"                                                  \
 	"             WHERE busy.object_key = t.object_key AND busy.worker IS NOT NULL OFFSET 0)"
-
-#define EPOCH_MS(timestamp) "floor(extract(epoch FROM " timestamp ") * 1000)::bigint"
 
 typedef struct Candidate
 {
@@ -49,8 +48,8 @@ next_task(void)
 					 "    LATERAL (SELECT t.id FROM icemaint.task t"
 					 "             WHERE t.operation_id = o.id AND t.ready AND" OBJECT_IS_FREE
 					 "             ORDER BY t.priority DESC, t.id LIMIT 1) AS first"
-					 " WHERE o.stage = 'expanded' AND" NOT_CANCELLED(
-						 "o.id") " ORDER BY o.served_at NULLS FIRST, o.id LIMIT 1");
+					 " WHERE o.stage = 'expanded' AND" NOT_CANCELLED
+					 " ORDER BY o.served_at NULLS FIRST, o.id LIMIT 1");
 }
 
 /* A locked row is being cancelled. */
@@ -59,11 +58,11 @@ next_expansion(void)
 {
 	return candidate(WORK_EXPANSION,
 					 "SELECT o.id, 0, true, o.target FROM icemaint.operation o"
-					 " WHERE o.stage = 'unexpanded' AND o.worker IS NULL AND" NOT_CANCELLED(
-						 "o.id") "   AND NOT EXISTS (SELECT FROM icemaint.operation earlier"
-								 "       WHERE earlier.stage = 'unexpanded' AND earlier.id < o.id"
-								 "         AND earlier.catalogs && o.catalogs OFFSET 0)"
-								 " ORDER BY o.id LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED");
+					 " WHERE o.stage = 'unexpanded' AND o.worker IS NULL AND" NOT_CANCELLED
+					 "   AND NOT EXISTS (SELECT FROM icemaint.operation earlier"
+					 "       WHERE earlier.stage = 'unexpanded' AND earlier.id < o.id"
+					 "         AND earlier.catalogs && o.catalogs OFFSET 0)"
+					 " ORDER BY o.id LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED");
 }
 
 static Candidate
@@ -71,12 +70,11 @@ next_deletions(void)
 {
 	return candidate(
 		WORK_DELETIONS,
-		"SELECT due.operation_id, due.id, false, NULL FROM icemaint.journal j,"
-		"    LATERAL (SELECT t.operation_id, t.id FROM icemaint.task t"
+		"SELECT o.id, o.task_id, false, NULL FROM icemaint.journal j,"
+		"    LATERAL (SELECT t.operation_id AS id, t.id AS task_id FROM icemaint.task t"
 		"             WHERE t.id = j.task_id AND t.finished_at IS NOT NULL AND" OBJECT_IS_FREE
-		"               AND" NOT_CANCELLED(
-			"t.operation_id") " FOR NO KEY UPDATE SKIP LOCKED) due"
-							  " WHERE j.due_at <= now() ORDER BY j.due_at LIMIT 1");
+		"             FOR NO KEY UPDATE SKIP LOCKED) o"
+		" WHERE j.due_at <= now() AND" NOT_CANCELLED " ORDER BY j.due_at LIMIT 1");
 }
 
 static Candidate
@@ -113,15 +111,18 @@ expand_at_once(Candidate chosen)
 	tasks_add(chosen.operation_id, list_make1(&task), false);
 	db_query("UPDATE icemaint.operation SET stage = 'expanded' WHERE id = $1", "l",
 			 chosen.operation_id);
-
-	/* If it must wait for a large operation, then only for that one's task on the same object. */
-	db_query("UPDATE icemaint.task SET priority = 'Infinity' WHERE id = ("
-			 "    SELECT first.id FROM icemaint.task first, icemaint.task new"
-			 "    WHERE new.operation_id = $1 AND first.object_key = new.object_key"
-			 "      AND first.finished_at IS NULL ORDER BY first.id LIMIT 1)"
-			 " AND operation_id <> $1 AND priority <> 'Infinity'",
-			 "l", chosen.operation_id);
+	tasks_hurry_line(chosen.operation_id);
 	return true;
+}
+
+static int64
+cutoff_ms(const char *text)
+{
+	int64 ms;
+
+	if (text == NULL)
+		return PG_INT64_MIN;
+	return text_to_int64(text, &ms) ? ms : PG_INT64_MAX; /* "Infinity" */
 }
 
 static void
@@ -133,8 +134,9 @@ take_operation(Work *work, int64 worker)
 		"    started_at = coalesce(started_at, clock_timestamp()),"
 		"    worker = CASE WHEN $3 THEN $2 END, attempts = attempts + $3::int"
 		" WHERE id = $1 RETURNING operation, target, object_group, engine, parameters, dry_run,"
-		"    " EPOCH_MS("started_at") ", cutoff IS NULL, cutoff = 'infinity',"
-									  "    " EPOCH_MS("nullif(cutoff, 'infinity')"),
+		"    floor(extract(epoch FROM submitted_at) * 1000),"
+		"    floor(extract(epoch FROM started_at) * 1000),"
+		"    floor(extract(epoch FROM cutoff) * 1000), cutoff_is_age",
 		"llb", work->operation_id, worker, work->kind == WORK_EXPANSION);
 
 	work->operation = db_text(row, 0, 0);
@@ -143,10 +145,10 @@ take_operation(Work *work, int64 worker)
 	work->engine = db_text(row, 0, 3);
 	work->parameters = db_json(row, 0, 4);
 	work->dry_run = db_bool(row, 0, 5);
-	work->started_ms = db_int(row, 0, 6);
-	work->cutoff_ms = db_bool(row, 0, 7)   ? PG_INT64_MIN
-					  : db_bool(row, 0, 8) ? PG_INT64_MAX
-										   : db_int(row, 0, 9);
+	work->submitted_ms = db_int(row, 0, 6);
+	work->started_ms = db_int(row, 0, 7);
+	work->cutoff_ms = cutoff_ms(db_text(row, 0, 8));
+	work->cutoff_is_age = db_bool(row, 0, 9);
 }
 
 #define TASK_COLUMNS                                                                               \

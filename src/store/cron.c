@@ -13,6 +13,7 @@
 
 /* Any user of pg_cron can choose such a name, so the user counts too. */
 #define OUR_ENTRY " jobname ~ '^icemaint:[0-9]{1,18}$' AND username = current_user"
+#define OUR_COMMAND " starts_with(command, 'SELECT icemaint.run_job(')"
 
 bool
 cron_installed(void)
@@ -83,8 +84,17 @@ cron_sync(const List *jobs)
 
 	/* It may also have another user, if another role has restored the extension. */
 	db_query("SELECT cron.unschedule(jobid) FROM cron.job WHERE jobid <> ALL ($1)"
-			 " AND jobname ~ '^icemaint:[0-9]+$' AND command LIKE 'SELECT icemaint.run_job(%'",
+			 " AND jobname ~ '^icemaint:[0-9]+$' AND" OUR_COMMAND,
 			 "L", list_length(jobs), entries);
+}
+
+void
+cron_prune(int retention_seconds)
+{
+	if (cron_installed())
+		db_query("DELETE FROM cron.job_run_details"
+				 " WHERE end_time < now() - $1 * interval '1 second' AND" OUR_COMMAND,
+				 "i", retention_seconds);
 }
 
 List *

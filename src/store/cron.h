@@ -18,6 +18,9 @@ extern void cron_unschedule(const Job *job);
 /* Leaves exactly an entry for each Job of the List, aimed at this server. */
 extern void cron_sync(const List *jobs);
 
+/* pg_cron never removes its record of a run. */
+extern void cron_prune(int retention_seconds);
+
 /* A List of icemaint.cron_entry values. */
 extern List *cron_entries(void);
 

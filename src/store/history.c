@@ -12,9 +12,10 @@
 
 #define PRUNED_AT_ONCE 100
 
-#define HAS_DELETIONS(operation_id)                                                                \
-	"EXISTS (SELECT FROM icemaint.task t JOIN icemaint.journal j ON j.task_id = t.id"              \
-	"        WHERE t.operation_id = " operation_id ")"
+/* Of the operation "o". */
+#define HAS_NO_DELETIONS                                                                           \
+	" NOT EXISTS (SELECT FROM icemaint.task t JOIN icemaint.journal j ON j.task_id = t.id"         \
+	"             WHERE t.operation_id = o.id OFFSET 0)"
 
 static void
 require_operation(bool found, int64 id)
@@ -40,15 +41,15 @@ history_submit(const Submission *submission)
 {
 	DbResult *row = db_query(
 		"INSERT INTO icemaint.operation (operation, target, object_group, catalogs, engine, job,"
-		"    job_id, parameters, cutoff, dry_run, empty_result, submitted_by)"
+		"    job_id, parameters, cutoff, dry_run, empty_result, submitted_by, cutoff_is_age)"
 		" VALUES ($1, $2, $3, $4, $5, $6, nullif($7, 0), $8, nullif($9, '-infinity'), $10, $11,"
-		"    pg_get_userbyid($12))"
+		"    pg_get_userbyid($12), $13)"
 		" ON CONFLICT (job_id) WHERE job_id IS NOT NULL AND finished_at IS NULL DO NOTHING"
 		" RETURNING id",
-		"tttTttljzbjo", submission->operation, submission->target, submission->object_group,
+		"tttTttljzbjob", submission->operation, submission->target, submission->object_group,
 		submission->catalogs, submission->engine, submission->job, submission->job_id,
-		submission->parameters, submission->cutoff, submission->dry_run, submission->empty_result,
-		GetUserId());
+		submission->parameters, submission->cutoff.at, submission->dry_run,
+		submission->empty_result, GetUserId(), submission->cutoff.is_age);
 
 	return row->nrows > 0 ? db_int(row, 0, 0) : 0;
 }
@@ -79,8 +80,7 @@ history_describe_progress(int64 id)
 		"          FROM icemaint.task WHERE operation_id = o.id) END"
 		" || coalesce((SELECT string_agg(format('; %s: %s%s',"
 		"         array_to_string(catalog || namespace || name, '.'), phase,"
-		"         coalesce(' (' || done || ' of ' || total || ')', ' (' || nullif(done, 0) || "
-		"')')),"
+		"         ' (' || coalesce(done || ' of ' || total, nullif(done, 0)::text) || ')'),"
 		"         '' ORDER BY pid)"
 		"     FROM icemaint.progress WHERE operation_id = o.id), '')"
 		" FROM icemaint.operation o WHERE id = $1",
@@ -135,23 +135,33 @@ history_cancel(int64 id)
 void
 history_save_result(int64 id)
 {
-	db_query("UPDATE icemaint.operation"
+	db_query("UPDATE icemaint.operation o"
 			 " SET result = (SELECT result FROM icemaint.operation_sum WHERE id = $1)"
-			 " WHERE id = $1 AND stage = 'ended' AND NOT " HAS_DELETIONS("$1"),
+			 " WHERE id = $1 AND stage = 'ended' AND" HAS_NO_DELETIONS,
 			 "l", id);
 }
 
+/* The metrics go on counting what is pruned. All parts of the statement see the rows as they were.
+ */
 bool
 history_prune(int retention_seconds)
 {
-	DbResult *pruned =
-		db_query("DELETE FROM icemaint.operation WHERE id = ANY (ARRAY("
-				 "    SELECT o.id FROM icemaint.operation o"
-				 "    WHERE o.finished_at < now() - $1 * interval '1 second'"
-				 "      AND o.id NOT IN (SELECT operation_id FROM icemaint.task"
-				 "                       WHERE worker IS NOT NULL)"
-				 "      AND NOT " HAS_DELETIONS("o.id") " LIMIT $2 FOR UPDATE SKIP LOCKED))",
-				 "ii", retention_seconds, PRUNED_AT_ONCE);
+	DbResult *pruned = db_query(
+		"WITH old AS (SELECT id, job_id, status, finished_at FROM icemaint.operation o"
+		"    WHERE finished_at < now() - $1 * interval '1 second' AND" HAS_NO_DELETIONS
+		"      AND id NOT IN (SELECT operation_id FROM icemaint.task WHERE worker IS NOT NULL)"
+		"    LIMIT $2 FOR UPDATE SKIP LOCKED),"
+		" totals AS (INSERT INTO icemaint.pruned_total"
+		"    SELECT key, sum(value) FROM icemaint.operation_total"
+		"    WHERE operation_id = ANY (ARRAY(SELECT id FROM old)) GROUP BY key"
+		"    ON CONFLICT (key) DO UPDATE SET value = pruned_total.value + excluded.value),"
+		" successes AS (INSERT INTO icemaint.pruned_job_success"
+		"    SELECT job_id, max(finished_at) FROM old"
+		"    WHERE job_id IS NOT NULL AND status = 'succeeded' GROUP BY job_id"
+		"    ON CONFLICT (job_id) DO UPDATE"
+		"    SET finished_at = greatest(pruned_job_success.finished_at, excluded.finished_at))"
+		" DELETE FROM icemaint.operation WHERE id = ANY (ARRAY(SELECT id FROM old))",
+		"ii", retention_seconds, PRUNED_AT_ONCE);
 
 	return pruned->affected == PRUNED_AT_ONCE;
 }

@@ -12,6 +12,13 @@
 
 #include "base/json.h"
 
+/* What older_than comes to. */
+typedef struct Cutoff
+{
+	TimestampTz at; /* DT_NOBEGIN for none */
+	bool is_age;	/* it was counted back from now */
+} Cutoff;
+
 /* A call of an operation, checked. */
 typedef struct Submission
 {
@@ -23,7 +30,7 @@ typedef struct Submission
 	const char *job; /* or NULL */
 	int64 job_id;
 	json_t *parameters;
-	TimestampTz cutoff; /* DT_NOBEGIN for none */
+	Cutoff cutoff;
 	bool dry_run;
 	json_t *empty_result;
 } Submission;

@@ -8,6 +8,7 @@
 #include "storage/lmgr.h"
 
 #include "base/db.h"
+#include "store/health.h"
 #include "store/history.h"
 #include "store/journal.h"
 #include "store/tasks.h"
@@ -30,6 +31,7 @@ release_expansion(const Work *work, Outcome outcome, List *tasks)
 		return true;
 	}
 	tasks_add(work->operation_id, tasks, true);
+	health_order_tasks(work->operation_id);
 	db_query("UPDATE icemaint.operation SET stage = 'expanded', worker = NULL WHERE id = $1", "l",
 			 work->operation_id);
 	return tasks_conclude_operation(work->operation_id);

@@ -36,7 +36,9 @@ typedef struct Work
 	const char *engine;
 	json_t *parameters;
 	int64 cutoff_ms; /* PG_INT64_MIN for none */
+	bool cutoff_is_age;
 	bool dry_run;
+	int64 submitted_ms;
 	int64 started_ms;
 
 	/* Not for an expansion. */

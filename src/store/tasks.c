@@ -6,6 +6,7 @@
 
 #include "base/db.h"
 #include "base/text.h"
+#include "store/health.h"
 #include "store/history.h"
 #include "store/tasks.h"
 
@@ -92,21 +93,40 @@ tasks_add(int64 operation_id, List *tasks, bool resolved)
 		"ljb", operation_id, rows, resolved);
 }
 
+/* With "=", the order would be by id alone, and the planner may walk the primary key for that. */
+static DbResult *
+first_in_line(int64 object_key)
+{
+	return db_query("SELECT id, status = 'queued' AND NOT ready FROM icemaint.task"
+					" WHERE object_key BETWEEN $1 AND $1 AND finished_at IS NULL"
+					" ORDER BY object_key, id LIMIT 1",
+					"l", object_key);
+}
+
 /* Makes the next task ready in each of the lines whose keys "ended" lists. */
 static void
 move_lines(const DbResult *ended)
 {
 	for (int row = 0; row < ended->nrows; row++)
 	{
-		DbResult *first = db_query("SELECT id, status = 'queued' AND NOT ready FROM icemaint.task"
-								   " WHERE object_key = $1 AND finished_at IS NULL"
-								   " ORDER BY id LIMIT 1",
-								   "l", db_int(ended, row, 0));
+		DbResult *first = first_in_line(db_int(ended, row, 0));
 
 		if (first->nrows > 0 && db_bool(first, 0, 1))
 			db_query("UPDATE icemaint.task SET ready = true WHERE id = $1", "l",
 					 db_int(first, 0, 0));
 	}
+}
+
+void
+tasks_hurry_line(int64 operation_id)
+{
+	DbResult *task = db_query("SELECT object_key, ready FROM icemaint.task WHERE operation_id = $1",
+							  "l", operation_id);
+
+	if (!db_bool(task, 0, 1))
+		db_query("UPDATE icemaint.task SET priority = 'Infinity'"
+				 " WHERE id = $1 AND priority < 'Infinity'",
+				 "l", db_int(first_in_line(db_int(task, 0, 0)), 0, 0));
 }
 
 void
@@ -118,6 +138,7 @@ tasks_finish(int64 task_id, Outcome outcome, const json_t *counters)
 						" WHERE id = $1 RETURNING object_key",
 						"ltttjj", task_id, statuses[outcome.status].name, outcome.error,
 						error_code_of(outcome), counters, system_counters(outcome.status)));
+	health_note_task(task_id);
 }
 
 void

@@ -10,6 +10,9 @@
 /* Adds a List of NewTask at the ends of their objects' lines. */
 extern void tasks_add(int64 operation_id, List *tasks, bool resolved);
 
+/* The task that an operation of one task is waiting for goes first within its own operation. */
+extern void tasks_hurry_line(int64 operation_id);
+
 /* With NULL "counters", the task keeps those that were last saved. */
 extern void tasks_finish(int64 task_id, Outcome outcome, const json_t *counters);
 

@@ -11,14 +11,18 @@
 
 #include "miscadmin.h"
 #include "storage/latch.h"
+#include "utils/timeout.h"
 
 #include "base/db.h"
 #include "worker/cancel.h"
 #include "worker/slots.h"
 
+#define NO_OPERATION (-1)
+
 static volatile sig_atomic_t interruptible = false;
 static volatile sig_atomic_t interrupted = false;
 static volatile int64 current_operation = 0; /* changes only while not interruptible */
+static TimeoutId time_limit;
 
 typedef struct Call
 {
@@ -27,18 +31,23 @@ typedef struct Call
 } Call;
 
 static void
+interrupt(void)
+{
+	if (!interruptible)
+		return;
+	interrupted = true;
+	QueryCancelPending = true;
+	InterruptPending = true;
+	SetLatch(MyLatch);
+}
+
+static void
 handle_cancel(SIGNAL_ARGS)
 {
 	int saved_errno = errno;
 
-	if (interruptible &&
-		(postgres_signal_arg == SIGINT || slots_cancelled_operation() == current_operation))
-	{
-		interrupted = true;
-		QueryCancelPending = true;
-		InterruptPending = true;
-		SetLatch(MyLatch);
-	}
+	if (postgres_signal_arg == SIGINT || slots_cancelled_operation() == current_operation)
+		interrupt();
 	errno = saved_errno;
 }
 
@@ -47,6 +56,7 @@ cancel_install_handlers(void)
 {
 	pqsignal(SIGINT, handle_cancel);
 	pqsignal(CANCEL_SIGNAL, handle_cancel);
+	time_limit = RegisterTimeout(USER_TIMEOUT, interrupt);
 }
 
 static void
@@ -79,5 +89,19 @@ cancel_catch(int64 operation_id, void (*body)(void *arg), void *arg, bool *cance
 	interrupted = false;
 	error = db_catch(call_interruptibly, &call);
 	*cancelled = error != NULL && interrupted;
+	return error;
+}
+
+ErrorData *
+cancel_catch_within(int ms, void (*body)(void *arg), void *arg)
+{
+	ErrorData *error;
+	bool timed_out;
+
+	enable_timeout_after(time_limit, ms);
+	error = cancel_catch(NO_OPERATION, body, arg, &timed_out);
+	disable_timeout(time_limit, false);
+	if (timed_out)
+		error->message = psprintf("gave up after %d ms", ms);
 	return error;
 }

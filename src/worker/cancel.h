@@ -14,4 +14,7 @@ extern void cancel_install_handlers(void);
 extern ErrorData *cancel_catch(int64 operation_id, void (*body)(void *arg), void *arg,
 							   bool *cancelled);
 
+/* Like db_catch, but "body" is interrupted after so long. */
+extern ErrorData *cancel_catch_within(int ms, void (*body)(void *arg), void *arg);
+
 #endif

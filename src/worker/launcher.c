@@ -16,6 +16,8 @@
 #include "base/clock.h"
 #include "base/db.h"
 #include "base/settings.h"
+#include "store/cron.h"
+#include "store/health.h"
 #include "store/history.h"
 #include "store/queue.h"
 #include "worker/process.h"
@@ -23,6 +25,7 @@
 
 /* A submit wakes us. The poll is for pruning, and for what COMMIT PREPARED has queued. */
 #define POLL_MS 5000
+#define TIDY_MS (SECS_PER_HOUR * MS_PER_SECOND)
 #define RETRY_MS 1000
 #define CANCEL_REPEAT_MS 250
 #define RESTART_SECONDS 2
@@ -33,6 +36,7 @@ typedef struct Launcher
 	int64 newest_number;
 	int64 next_start_ms;
 	int64 next_prune_ms;
+	int64 next_tidy_ms;
 	bool out_of_processes;
 	int64 nap_ms; /* after this round */
 } Launcher;
@@ -160,6 +164,17 @@ prune(Launcher *launcher)
 	nap_at_most(launcher, launcher->next_prune_ms - clock_now_ms());
 }
 
+/* These read whole tables. */
+static void
+tidy(Launcher *launcher)
+{
+	if (clock_now_ms() < launcher->next_tidy_ms)
+		return;
+	launcher->next_tidy_ms = clock_now_ms() + TIDY_MS;
+	health_prune();
+	cron_prune(setting_history_retention);
+}
+
 static void
 run_round(void *arg)
 {
@@ -174,6 +189,7 @@ run_round(void *arg)
 	if (tend_queue(launcher))
 		try_to_start_worker(launcher);
 	prune(launcher);
+	tidy(launcher);
 }
 
 void
@@ -195,7 +211,7 @@ icemaint_launcher_main(Datum arg)
 		MemoryContextSwitchTo(round);
 		MemoryContextReset(round);
 		if (process_reload())
-			launcher.next_prune_ms = 0;
+			launcher.next_prune_ms = launcher.next_tidy_ms = 0;
 
 		launcher.nap_ms = POLL_MS;
 		error = db_catch(run_round, &launcher);

@@ -26,7 +26,6 @@ static const char *const session_settings[][2] = {
 	{"plan_cache_mode", "force_generic_plan"},
 	{"enable_seqscan", "off"},
 	{"enable_bitmapscan", "off"},
-	{"enable_sort", "off"},
 	{"jit", "off"},
 	{"max_parallel_workers_per_gather", "0"},
 };

@@ -15,6 +15,9 @@
 #include "worker/failure.h"
 #include "worker/runner.h"
 
+/* People cancel when a store hangs, and then the clean-up would hang too. */
+#define CANCELLED_CLEAN_UP_MS 10000
+
 typedef struct Run
 {
 	Work *work;
@@ -63,13 +66,16 @@ prepare_task(Run *run, const Operation *operation)
 	run->task = (Task){
 		.id = work->task_id,
 		.operation_id = work->operation_id,
+		.operation_submitted_ms = work->submitted_ms,
 		.operation_started_ms = work->started_ms,
+		.named = work->named,
 		.attempt = work->attempt,
 		.catalog = open_catalogs_get(&open_catalogs, work->catalog),
 		.name = work->name,
 		.arguments = arguments_read(operation, work->parameters, work->cutoff_ms, work->dry_run),
 		.counters = work->counters,
 	};
+	run->task.arguments.older_than_is_age = work->cutoff_is_age;
 }
 
 static void
@@ -126,6 +132,16 @@ log_failure(const Work *work, const char *what, Outcome outcome)
 					   work->operation, what, outcome.error));
 }
 
+static void
+clean_up(Run *run)
+{
+	ErrorData *error = run->cancelled ? cancel_catch_within(CANCELLED_CLEAN_UP_MS, abandon, run)
+									  : db_catch(abandon, run);
+
+	if (error != NULL)
+		log_failure(run->work, "could not clean up", describe_error(run, error));
+}
+
 Report
 runner_run(Work *work, Progress *progress)
 {
@@ -148,7 +164,7 @@ runner_run(Work *work, Progress *progress)
 	log_failure(work, work->kind == WORK_DELETIONS ? "could not finish its deletions" : "failed",
 				run.report.outcome);
 
-	if (error != NULL && run.begun && (error = db_catch(abandon, &run)) != NULL)
-		log_failure(work, "could not clean up", describe_error(&run, error));
+	if (error != NULL && run.begun)
+		clean_up(&run);
 	return run.report;
 }

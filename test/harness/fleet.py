@@ -63,7 +63,7 @@ def copy_tables(lake: Lake, count: int) -> None:
 
 @contextlib.contextmanager
 def open_transaction(cluster: Cluster, statement: str, *parameters: Any) -> Iterator[Any]:
-    """Runs the statement in another session, which rolls back at the end unless it has committed."""
+    """Runs the statement in another session, whose transaction is rolled back at the end."""
     with contextlib.closing(cluster.connect()) as session, session.cursor() as cursor:
         cursor.execute("BEGIN")
         cursor.execute(statement, parameters or None)

@@ -88,12 +88,14 @@ cron_sync(const List *jobs)
 			 "L", list_length(jobs), entries);
 }
 
+/* A run that could not connect has no times, so it goes with the runs after it. */
 void
 cron_prune(int retention_seconds)
 {
 	if (cron_installed())
 		db_query("DELETE FROM cron.job_run_details"
-				 " WHERE end_time < now() - $1 * interval '1 second' AND" OUR_COMMAND,
+				 " WHERE" OUR_COMMAND " AND runid <= (SELECT max(runid) FROM cron.job_run_details"
+				 "    WHERE end_time < now() - $1 * interval '1 second')",
 				 "i", retention_seconds);
 }
 

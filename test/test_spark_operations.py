@@ -138,7 +138,11 @@ def test_orphans_are_listed_by_a_dry_run_and_then_deleted(lake, engine):
     files = lake.files(table)
     arguments = {
         "engine": engine,
-        "options": {"equal_schemes": {"s3a": "s3"}, "max_concurrent_deletes": 2},
+        "options": {
+            "equal_schemes": {"s3a": "s3"},
+            "max_concurrent_deletes": 2,
+            "prefix_mismatch_mode": "ignore",
+        },
     }
 
     plan = lake.cluster.succeed(
@@ -251,6 +255,37 @@ def test_a_job_runs_on_its_engine(cron_lake, spark_remote):
     outcome = cluster.wait(cluster.value("SELECT icemaint.run_job('sort')"))
     assert outcome.status == "succeeded", outcome.error
     assert table.refresh().scan().to_arrow()["id"].to_pylist() == [3, 2, 1, 0]
+
+
+def test_maintain_rewrites_on_spark_and_expires_locally(lake, engine):
+    table = small_files(lake, 6)
+    small = data_files(table)
+
+    outcome = lake.cluster.succeed(
+        "maintain", lake.target(table), older_than="0 seconds", engine=engine
+    )
+
+    assert ids(table) == list(range(12)) and len(data_files(table)) == 1
+    assert table.current_snapshot().summary["engine-name"] == "spark"
+    assert outcome.result["rewritten-data-files"] == 6
+    assert outcome.result["expired-snapshots"] >= 6 and outcome.result["deleted-bytes"] > 0
+    assert not lake.files(table) & set(small)
+
+
+def test_the_options_of_a_manifest_rewrite_reach_spark(lake, engine):
+    table = small_files(lake, 2)
+    table.update_spec().add_identity("region").commit()
+    for id in range(3):
+        table.append(rows(id))
+
+    def rewrite(**options):
+        return lake.cluster.run(
+            "rewrite_manifests", lake.target(table), options=options, engine=engine
+        )
+
+    assert rewrite(spec_id=0, use_caching=True).result["rewritten-manifests"] == 2
+    assert "nosuch" in rewrite(sort_by=["nosuch"]).error
+    assert rewrite(sort_by=["region"]).result["rewritten-manifests"] == 3
 
 
 def test_session_settings_reach_spark(lake, engine):

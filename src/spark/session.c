@@ -10,6 +10,7 @@
 
 #include "base/clock.h"
 #include "base/progress.h"
+#include "base/text.h"
 #include "spark/arrow.h"
 #include "spark/connect.pb-c.h"
 #include "spark/failure.h"
@@ -49,7 +50,7 @@ user_of(const SparkSession *session)
 static bool
 says(GrpcStatus status, const char *error_class)
 {
-	return status.code != GRPC_OK && strstr(status.message, error_class) != NULL;
+	return status.code != GRPC_OK && text_has_prefix(status.message, error_class);
 }
 
 static void

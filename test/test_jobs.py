@@ -61,18 +61,23 @@ def test_runs_never_pile_up_and_an_age_counts_from_each_run(cron_lake):
     assert job(cluster, "yearly", "last_operation_id") == second
 
 
-def test_a_failure_to_connect_shows_in_the_jobs_view_and_the_documented_mend_works(cron_lake):
+@pytest.mark.parametrize("mend", ["cron.host", "cron.use_background_workers"])
+def test_a_failure_to_connect_shows_in_the_jobs_view_and_each_mend_works(cron_lake, mend):
     cluster, table = cron_lake.cluster, with_history(cron_lake)
-    cluster.set("cron.host", cluster.directory / "no-socket-here")
-    fire_reboot_jobs(cluster)
     create_job(cron_lake, "boot", "@reboot")
-    cluster.set("cron.host", cluster.data)
+    cluster.sql("UPDATE cron.job SET nodename = %s", str(cluster.directory / "no-socket-here"))
     fire_reboot_jobs(cluster)
     error = eventually(lambda: job(cluster, "boot", "last_cron_error"), "pg_cron's error")
     assert "connection failed" in error
     assert job(cluster, "boot", "last_operation_id") is None
 
-    assert cluster.value("SELECT icemaint.sync_jobs()") == 1
+    if mend == "cron.host":
+        cluster.set(mend, cluster.data)
+        cluster.stop()
+        cluster.start()
+        assert cluster.value("SELECT icemaint.sync_jobs()") == 1
+    else:
+        cluster.set(mend, "on")
     fire_reboot_jobs(cluster)
     cluster.wait(eventually(lambda: job(cluster, "boot", "last_operation_id"), "the run"))
     eventually(lambda: job(cluster, "boot", "last_cron_error IS NULL"), "the error to clear")

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import psycopg2
 import psycopg2.errors
@@ -255,6 +256,26 @@ def test_a_cancel_counts_only_once_it_commits_and_holds_up_nothing_until_then(cl
             cluster.succeed("expire_snapshots", lake.target(other))
             holder.execute("ROLLBACK")
             assert cluster.wait(running).status == "succeeded"
+
+
+@pytest.mark.slow
+def test_a_cancel_ends_even_if_its_clean_up_hangs(cluster, lake):
+    table = with_history(lake)
+    before = lake.files()
+    with ThreadPoolExecutor() as pool, commits_held(lake, "t"):
+        running = expire(cluster, lake.target(table))
+        blocked_workers(cluster)
+
+        # Every further look at the catalog queues up behind this.
+        pool.submit(cluster.program, "psql", "-Xc", "BEGIN; LOCK iceberg_tables; END")
+        queued = (
+            "SELECT 1 FROM pg_locks WHERE relation = 'iceberg_tables'::regclass AND NOT granted"
+        )
+        eventually(lambda: cluster.sql(queued), "the request for the lock")
+        cluster.sql("SELECT icemaint.cancel_operation(%s)", running)
+        assert cluster.wait(running).status == "cancelled"
+    assert "could not clean up" in cluster.log.read_text()
+    assert before <= lake.files() and len(table.refresh().snapshots()) == 3
 
 
 def test_cancel_interrupts_a_listing(cluster, lake):

@@ -1,18 +1,18 @@
 \echo Use "CREATE EXTENSION icemaint" to load this file. \quit
 
+SET LOCAL search_path = pg_catalog, pg_temp;
+
 -- CREATE EXTENSION adopts a schema that anybody made, and its owner could replace our objects.
 DO $$
 BEGIN
     IF NOT (SELECT r.rolsuper
-            FROM pg_catalog.pg_namespace n JOIN pg_catalog.pg_roles r ON r.oid = n.nspowner
+            FROM pg_namespace n JOIN pg_roles r ON r.oid = n.nspowner
             WHERE n.nspname = 'icemaint') THEN
         RAISE EXCEPTION 'schema "icemaint" is not owned by a superuser'
             USING ERRCODE = 'insufficient_privilege', HINT = 'Drop or rename that schema.';
     END IF;
 END
 $$;
-
-SET LOCAL search_path = pg_catalog, pg_temp;
 
 CREATE FUNCTION icemaint.check_installation() RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'icemaint_check_installation';

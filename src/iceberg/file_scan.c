@@ -69,7 +69,7 @@ struct FileScan
 	const Spec *spec;
 	Bytes *partition;
 	List *deletes; /* those for any file first, and then the others by the file that they name */
-	int nwide;
+	List *wide_deletes; /* the former alone */
 
 	MemoryContext file_context;
 	ScannedFile file;
@@ -130,16 +130,16 @@ static ScannedDelete *
 hold_delete(const FileScan *scan, const ManifestEntry *entry, EntryPlace place)
 {
 	ScannedDelete *held = palloc(sizeof(ScannedDelete));
-	List *ids = NIL;
+	List *ids;
 	ListCell *cell;
 
 	*held = (ScannedDelete){manifest_entry_copy(entry, true), place};
 	held->referenced = data_file_referenced_location(&held->entry->file);
-	if (entry->file.content == FILE_EQUALITY_DELETES)
-	{
-		ids = data_file_equality_ids(&entry->file);
-		held->ranges = palloc(sizeof(KeyRange) * list_length(ids));
-	}
+	if (entry->file.content != FILE_EQUALITY_DELETES)
+		return held;
+
+	ids = data_file_equality_ids(&entry->file);
+	held->ranges = palloc(sizeof(KeyRange) * list_length(ids));
 	foreach(cell, scan->key_columns)
 		if (list_member_int(ids, ((const Field *) lfirst(cell))->id))
 			held->ranges[held->nranges++] =
@@ -356,16 +356,17 @@ file_scan_next_partition(FileScan *scan)
 	scan->spec = spec_find(scan->head->specs, spec_id, scan->head->metadata->file);
 	scan->partition = palloc(sizeof(Bytes) * scan->spec->nfields);
 
-	scan->deletes = NIL;
-	scan->nwide = 0;
+	scan->deletes = scan->wide_deletes = NIL;
 	while (take_record(scan, false))
 	{
 		ScannedDelete *held = hold_delete(scan, &scan->file.entry, scan->file.place);
 
 		scan->deletes = lappend(scan->deletes, held);
-		scan->nwide += held->referenced.data == NULL;
+		if (held->referenced.data == NULL)
+			scan->wide_deletes = lappend(scan->wide_deletes, held);
 	}
 	list_sort(scan->deletes, compare_deletes);
+	list_sort(scan->wide_deletes, compare_deletes);
 	MemoryContextSwitchTo(caller);
 	return true;
 }
@@ -389,7 +390,7 @@ file_scan_deletes_naming(FileScan *scan)
 	MemoryContext caller = MemoryContextSwitchTo(scan->file_context);
 	Bytes location = scan->file.entry.file.location;
 	int count = list_length(scan->deletes);
-	int low = scan->nwide;
+	int low = list_length(scan->wide_deletes);
 	List *found = NIL;
 
 	for (int high = count; low < high;)
@@ -460,18 +461,18 @@ file_scan_deletes(FileScan *scan)
 	const ManifestEntry *data = &scan->file.entry;
 	List *naming = file_scan_deletes_naming(scan);
 	const ScannedDelete *vector = find_vector(scan, naming);
-	const List *candidates[] = {scan->global_deletes, scan->deletes, naming};
-	const int counts[] = {list_length(scan->global_deletes), scan->nwide, list_length(naming)};
+	const List *candidates[] = {scan->global_deletes, scan->wide_deletes, naming};
 	MemoryContext caller = MemoryContextSwitchTo(scan->file_context);
 	KeyRange *ranges = palloc(sizeof(KeyRange) * list_length(scan->key_columns));
 	List *found = NIL;
+	ListCell *cell;
 
 	for (int column = 0; column < list_length(scan->key_columns); column++)
 		ranges[column] = key_range(scan, &data->file, column);
-	for (int sort = 0; sort < lengthof(counts); sort++)
-		for (int i = 0; i < counts[sort]; i++)
+	for (int sort = 0; sort < lengthof(candidates); sort++)
+		foreach(cell, candidates[sort])
 		{
-			ScannedDelete *deletes = list_nth(candidates[sort], i);
+			ScannedDelete *deletes = lfirst(cell);
 
 			if (delete_reaches(deletes->entry, data->sequence_number) &&
 				(deletes->entry->file.content == FILE_EQUALITY_DELETES

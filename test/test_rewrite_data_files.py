@@ -1,15 +1,13 @@
 """Which files a compaction chooses, how it groups and commits them, and which deletes go."""
 
-import io
 import re
 
-import fastavro
 import psycopg2
 import pyarrow as pa
 import pytest
 from pyiceberg.transforms import DayTransform
 
-from harness import handmade
+from harness import avro_files, handmade
 from harness.handmade import (
     EQUALITY_DELETES,
     POSITION_DELETES,
@@ -56,7 +54,7 @@ def planned(lake, table, options):
 
 
 def of_sizes(lake, *sizes):
-    """Real files, whose entries claim these sizes by padding."""
+    """Real files, padded to these sizes."""
     table = lake.create(schema=SCHEMA)
     files = []
     for i, size in enumerate(sizes):
@@ -455,8 +453,7 @@ def test_entries_that_contradict_each_other_stop_the_rewrite(lake, fault):
 def test_a_manifest_list_that_lost_a_manifest_stops_the_rewrite(lake, operation):
     table = small_files(lake, 6)
     path = table.current_snapshot().manifest_list
-    schema = fastavro.reader(io.BytesIO(lake.store.read(path))).writer_schema
-    handmade.write_avro(lake, path, schema, handmade.read_avro(lake, path)[:-1], {})
+    avro_files.rewrite(lake.store, path, lambda manifests, _: manifests.pop())
     files = lake.files()
 
     assert path in lake.cluster.fail(operation, lake.target(table))

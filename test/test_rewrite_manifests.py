@@ -17,7 +17,7 @@ from pyiceberg.partitioning import PartitionField, PartitionSpec
 from pyiceberg.schema import Schema
 from pyiceberg.transforms import BucketTransform, IdentityTransform
 
-from harness import handmade
+from harness import avro_files, handmade
 from harness.handmade import commit, data_file, described, live_entries, manifests
 from harness.lake import rows
 from harness.rewrites import (
@@ -359,20 +359,6 @@ def test_row_ids_given_out_meanwhile_stay(lake):
     assert live_entries(lake, table) == given
 
 
-def rewritten_in_place(lake, path, edit):
-    """Changes a manifest's schema and entries, and pads its header to keep its length."""
-    original = lake.store.read(path)
-    reader = fastavro.reader(io.BytesIO(original))
-    schema, entries = json.loads(reader.metadata["avro.schema"]), list(reader)
-    edit(schema["fields"][-1]["type"]["fields"], entries)
-    for padding in range(len(original)):
-        out = io.BytesIO()
-        fastavro.writer(out, schema, entries, codec="deflate", metadata={"padding": " " * padding})
-        if out.tell() >= len(original):
-            break
-    lake.store.write(path, out.getvalue())
-
-
 def add_unknown_field(fields, entries):
     fields.append({"name": "checksum", "type": "int", "field-id": 999, "default": 1})
 
@@ -398,7 +384,12 @@ def drop_entries(fields, entries):
 def test_a_manifest_that_cannot_be_copied_exactly_stops_the_rewrite(lake, edit):
     table = small_files(lake, 2, ("north",))
     path = manifests(lake, table)[1]["manifest_path"]
-    rewritten_in_place(lake, path, edit)
+    avro_files.rewrite_manifest(
+        lake.store,
+        {"snapshots": [handmade.current_snapshot(lake.metadata(table))]},
+        path,
+        lambda entries, schema: edit(schema["fields"][-1]["type"]["fields"], entries),
+    )
     files = lake.files()
 
     assert path in lake.cluster.fail("rewrite_manifests", lake.target(table))

@@ -29,9 +29,8 @@ from pyiceberg.types import PrimitiveType
 from pyiceberg.utils.schema_conversion import AvroSchemaConversion
 from pyroaring import BitMap
 
+from harness.avro_files import Record, read_records
 from harness.lake import Lake
-
-Record = dict[str, Any]
 
 EXISTING, ADDED, DELETED = 0, 1, 2
 DATA, POSITION_DELETES, EQUALITY_DELETES = 0, 1, 2
@@ -39,7 +38,7 @@ PATH_ID, POS_ID = 2147483546, 2147483545
 
 
 def read_avro(lake: Lake, location: str) -> list[Any]:
-    return list(fastavro.reader(io.BytesIO(lake.store.read(location))))
+    return read_records(lake.store, location)
 
 
 def write_avro(

@@ -123,9 +123,12 @@ history_cancel(int64 id)
 	if (history_is_finished(id))
 		return cancel_deletions(id);
 
+	/* Waiting for a worker that is claiming it could deadlock a statement that cancels several. */
 	if (db_query("UPDATE icemaint.operation"
 				 " SET status = 'cancelled', stage = 'ended', finished_at = clock_timestamp()"
-				 " WHERE id = $1 AND (status, stage) = ('queued', 'unexpanded')",
+				 " WHERE id = (SELECT id FROM icemaint.operation"
+				 "             WHERE id = $1 AND (status, stage) = ('queued', 'unexpanded')"
+				 "             FOR NO KEY UPDATE SKIP LOCKED)",
 				 "l", id)
 			->affected == 0)
 		request_cancel(id);

@@ -148,6 +148,21 @@ def test_a_manifest_far_above_the_target_is_split(lake):
     assert rewritten == 1 and added > 3
 
 
+def test_one_append_to_a_well_packed_table_is_no_reason_to_recommend_a_rewrite(lake):
+    table = many_entries(lake, 12, 300, regions=20, properties={TARGET_SIZE: 10000})
+
+    def recommended():
+        lake.cluster.succeed("inspect", lake.target(table))
+        return "rewrite-manifests" in lake.cluster.value(
+            "SELECT recommended FROM icemaint.table_health WHERE catalog = %s", lake.name
+        )
+
+    assert recommended()
+    rewrite(lake, table)
+    table.refresh().append(rows(1, region="r005"))
+    assert len(manifests(lake, table)) > 12 and not recommended()
+
+
 def test_full_manifests_that_overlap_are_clustered_as_sort_by_asks(lake):
     spec = PartitionSpec(*BY_REGION.fields, PartitionField(1, 1001, BucketTransform(8), "shard"))
     table = lake.create(schema=SCHEMA, partition_spec=spec, properties={TARGET_SIZE: 10000})

@@ -22,6 +22,7 @@ typedef struct Rewrite
 	void *arg;
 	const Table *table;
 	const Head *head; /* of that table */
+	int64 built_on;	  /* the snapshot that the last try took for the newest */
 
 	/* What has been prepared, if anything. */
 	MemoryContext context;
@@ -62,6 +63,7 @@ prepare_anew(Rewrite *rewrite)
 	Replacement *replacement = replacement_create(head);
 
 	discard_prepared(rewrite);
+	rewrite->built_on = head->metadata->current_snapshot_id;
 	rewrite->context = CurrentMemoryContext;
 	rewrite->replacement = replacement;
 	rewrite->counts = json_new_object();
@@ -86,6 +88,7 @@ try_commit(Rewrite *rewrite)
 	progress_phase("committing", PROGRESS_UNKNOWN);
 	if (head->snapshot->id != rewrite->replacement->base->snapshot->id)
 		walk_check_list(head->storage, head->metadata, head->snapshot);
+	rewrite->built_on = head->snapshot->id;
 	change = replacement_change(rewrite->replacement, head, &manifest_list);
 	if (commit_try(rewrite->task, rewrite->gate, rewrite->table, change, rewrite->counts, &fresh))
 		return true;
@@ -147,7 +150,6 @@ rewrite_commit(Task *task, Gate *gate, const Table *table, RewritePreparer prepa
 	while (!over)
 	{
 		MemoryContext previous = context;
-		int64 lost_on = rewrite.table->metadata->current_snapshot_id;
 		bool fits;
 
 		context = begin_try(all);
@@ -158,8 +160,8 @@ rewrite_commit(Task *task, Gate *gate, const Table *table, RewritePreparer prepa
 		fits = replacement_fits(rewrite.replacement, rewrite.head);
 
 		/* Appends must not make a rewrite fail, so losing to one uses up time, but no retry. */
-		if (rewrite.head->metadata->current_snapshot_id != lost_on &&
-			(fits || has_only_appended(rewrite.head, lost_on)))
+		if (rewrite.head->metadata->current_snapshot_id != rewrite.built_on &&
+			(fits || has_only_appended(rewrite.head, rewrite.built_on)))
 			retry.conflicts--;
 		over = fits ? try_commit(&rewrite) : prepare_and_try(&rewrite);
 	}

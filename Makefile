@@ -10,6 +10,11 @@ GENERATED = $(PROTOS:.proto=.pb-c.c) $(PROTOS:.proto=.pb-c.h)
 SOURCES = $(filter-out $(GENERATED),$(wildcard src/*.c src/*/*.c src/*/*/*.c))
 OBJS = $(SOURCES:.c=.o) $(PROTOS:.proto=.pb-c.o)
 DATA_built = sql/$(EXTENSION)--$(EXTVERSION).sql
+
+# "make installcheck" needs a server with pg_cron and an empty icemaint; "make test" makes its own.
+REGRESS = catalogs groups jobs older_than operations
+REGRESS_OPTS = --use-existing --dbname=postgres
+
 EXTRA_CLEAN = $(GENERATED) $(SOURCES:.c=.tidy) $(OBJS:.o=.d)
 
 LIBRARIES = jansson libdeflate libzstd liblz4 libbrotlienc libbrotlidec libxxhash libcurl \

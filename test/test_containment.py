@@ -133,6 +133,18 @@ def test_a_file_that_the_table_knows_by_way_of_a_link_is_no_orphan(lake):
     before.assert_untouched()
 
 
+def test_expiry_keeps_a_file_that_was_added_again_by_way_of_a_link(lake):
+    table = lake.create()
+    ids = [append(table, 1)]
+    [file] = [file for file in lake.files() if file.endswith(".parquet")]
+    ids.append(delete(table, 1))
+    (local_path(table.location()) / "alias").symlink_to("data")
+    table.add_files([file.replace("/data/", "/alias/")])
+    before = Witness(lake, table)
+    lake.cluster.succeed("expire_snapshots", lake.target(table), older_than=moment())
+    before.assert_state(ids, before.due(ids) - {file})
+
+
 def test_a_live_path_that_climbs_stops_the_work(lake):
     table = table_that_once_had(lake, lambda t: f"{t.location()}/data/../data/x")
     table.manage_snapshots().create_tag(table.snapshots()[0].snapshot_id, "keep").commit()

@@ -8,6 +8,7 @@ import pytest
 from pyiceberg.exceptions import CommitFailedException
 from pyiceberg.types import StringType
 
+from harness import eventually
 from harness.avro_files import reached_by
 from harness.fleet import blocked_workers, open_transaction
 from harness.history import DAY_MS, Witness, append, churned, read_ids
@@ -20,7 +21,7 @@ def expire(lake, table, **arguments):
 
 
 def test_unknown_fields_and_properties_are_carried_over(lake):
-    table, _ = churned(lake, properties={"owner": 'Zoë "Z" \\ 表'})
+    table, _ = churned(lake, properties={"owner": 'Zoë "Z" \\ 表', "delimiter": "\0"})
 
     def add_unknown_fields(document):
         document["x-vendor"] = {"big": 2**63 - 1, "ratio": 0.1, "list": [None, True]}
@@ -198,6 +199,21 @@ def test_when_the_retries_run_out_nothing_is_deleted_or_left_behind(lake):
     assert outcome.status == "failed" and "commit.retry.num-retries" in outcome.error
     assert_no_stray_metadata(lake, table)
     before.assert_expired()
+
+
+def test_files_stay_if_gc_is_switched_off_while_they_wait(lake):
+    table, ids = churned(lake)
+    lake.configure({"icemaint.delete-delay": "1 hour"})
+    before = Witness(lake, table)
+    outcome = expire(lake, table)
+    lake.edit_metadata(table, lambda d: d["properties"].update({"gc.enabled": "false"}))
+    lake.cluster.sql(
+        "UPDATE icemaint.journal SET due_at = now(), not_before = now() WHERE table_uuid = %s;"
+        "SELECT pg_reload_conf()",
+        str(table.metadata.table_uuid),
+    )
+    eventually(lambda: lake.cluster.wait(outcome.id).result["skipped-files"] == 6, "the verdict")
+    before.assert_state(ids[:3], set())
 
 
 def test_expiry_beside_a_busy_writer_loses_no_row(any_lake):

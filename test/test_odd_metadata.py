@@ -240,6 +240,28 @@ def test_a_cut_list_is_noticed_by_its_child_when_its_parent_has_expired(lake):
     assert cut in lake.cluster.fail("remove_orphan_files", lake.target(table), older_than=moment())
 
 
+@pytest.mark.parametrize("then_appended", [False, True])
+def test_a_cut_list_without_a_parent_is_noticed_by_the_manifests_it_lost(lake, then_appended):
+    table, _ = churned(lake)
+    lake.cluster.succeed("expire_snapshots", lake.target(table), older_than=moment())
+    cut = table.refresh().current_snapshot().manifest_list
+    avro_files.rewrite(lake.store, cut, lambda rows, _: rows.pop())
+    if then_appended:
+        append(table, 4)
+    files = lake.files()
+    assert cut in lake.cluster.fail("remove_orphan_files", lake.target(table), older_than=moment())
+    assert cut in lake.cluster.fail("verify", lake.target(table))
+    assert lake.files() == files
+
+
+def test_the_last_snapshot_to_name_what_a_cut_list_lost_does_not_expire(lake):
+    table, ids = churned(lake)
+    lake.cluster.succeed("expire_snapshots", lake.target(table), snapshot_ids=[ids[2]])
+    cut = table.refresh().current_snapshot().manifest_list
+    avro_files.rewrite(lake.store, cut, lambda rows, _: rows.pop())
+    assert cut in lake.cluster.fail("expire_snapshots", lake.target(table), older_than=moment())
+
+
 def test_totals_that_drift_on_a_healthy_table_stop_nothing(lake):
     table = lake.create()
     ids = [append(table, 1)]

@@ -183,6 +183,48 @@ def test_a_broken_neighbour_stops_only_a_sweep_that_reaches_it(lake):
     assert remove(lake, apart).result["scanned-files"] == 1
 
 
+def test_a_neighbour_that_only_we_cannot_read_stops_the_sweep_unless_the_options_say(lake):
+    table, other, foreign = lake.create("t"), lake.create("other"), lake.create("foreign")
+    lake.repoint(foreign, "gs://bucket/t/metadata/00000-a.metadata.json")
+    assert remove(lake, table).result["scanned-files"] == 1
+    local_path(other.metadata_location).chmod(0)
+    assert "db.other" in refusal(lake, table)
+    remove(lake, table, options={"ignore_unreadable_tables": True})
+
+
+def test_a_stale_catalog_entry_is_refused_but_a_lost_commit_is_an_orphan(lake):
+    table, _ = churned(lake)
+    log = [entry.metadata_file for entry in table.metadata.metadata_log]
+    lake.repoint(table, log[-2])
+    assert "stale" in refusal(lake, table)
+    lake.repoint(table, log[-1])
+    assert table.metadata_location in lake.cluster.files(remove(lake, table).id, "deleted")
+
+
+def test_files_that_wait_out_a_delay_are_not_condemned_again(lake):
+    table, _ = churned(lake)
+    lake.configure({"icemaint.delete-delay": "1 hour"})
+    expiry = lake.cluster.succeed("expire_snapshots", lake.target(table), older_than=moment())
+    strays = strew(lake, table.location(), "stray")
+    sweep = remove(lake, table)
+    assert lake.cluster.files(sweep.id, "pending") == set(strays)
+    for outcome in (expiry, sweep):
+        lake.cluster.sql("SELECT icemaint.cancel_operation(%s)", outcome.id)
+
+
+def test_a_cancel_among_the_deletions_reports_every_file_that_is_gone(lake):
+    table = lake.create()
+    strays = strew(lake, f"{table.location()}/data", *map(str, range(12_000)))
+    first = next(local_path(strays[0]).parent.iterdir())
+    operation = lake.cluster.submit("remove_orphan_files", lake.target(table), older_than=moment())
+    eventually(lambda: not first.exists(), "the first deletion")
+    lake.cluster.sql("SELECT icemaint.cancel_operation(%s)", operation)
+    result = lake.cluster.wait(operation).result
+    gone = set(strays) - lake.files()
+    assert lake.cluster.files(operation, "deleted") == gone
+    assert (result["deleted-files"], result["skipped-files"]) == (len(gone), 12_000 - len(gone))
+
+
 def test_a_dropped_tables_files_go_only_once_its_uuid_is_accepted(any_lake):
     dropped, _ = churned(any_lake)
     leftovers = any_lake.files()

@@ -18,6 +18,7 @@ CREATE TABLE icemaint.journal (
     last_error text
 );
 CREATE INDEX ON icemaint.journal (task_id);
+CREATE INDEX ON icemaint.journal (table_uuid);
 CREATE INDEX ON icemaint.journal (due_at);
 
 -- Files that an intent is about to write.

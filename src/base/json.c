@@ -6,6 +6,9 @@
 
 #include "base/json.h"
 
+/* A table property may hold a zero byte, and must survive our commits. */
+#define PARSE_FLAGS (JSON_DECODE_ANY | JSON_ALLOW_NUL)
+
 static void
 release(void *value)
 {
@@ -55,7 +58,7 @@ json_t *
 json_parse(Bytes text, const char *source)
 {
 	json_error_t error;
-	json_t *value = json_loadb(text.data ? text.data : "", text.len, JSON_DECODE_ANY, &error);
+	json_t *value = json_loadb(text.data ? text.data : "", text.len, PARSE_FLAGS, &error);
 	char *quotation;
 
 	if (value != NULL)
@@ -73,7 +76,7 @@ json_parse(Bytes text, const char *source)
 json_t *
 json_try_parse(Bytes text)
 {
-	json_t *value = json_loadb(text.data, text.len, JSON_DECODE_ANY, NULL);
+	json_t *value = json_loadb(text.data, text.len, PARSE_FLAGS, NULL);
 
 	return value != NULL ? json_own(value) : NULL;
 }
@@ -169,6 +172,9 @@ member(const json_t *object, const char *key, json_type type, bool required, con
 	if (json_typeof(value) != type)
 		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
 				errmsg("\"%s\" in \"%s\" is not %s", key, source, type_names[type]));
+	if (type == JSON_STRING && strlen(json_string_value(value)) != json_string_length(value))
+		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("\"%s\" in \"%s\" has a zero byte", key, source));
 	return value;
 }
 

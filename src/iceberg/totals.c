@@ -52,50 +52,60 @@ appending_child(const TableMetadata *metadata, const Snapshot *snapshot)
 	return NULL;
 }
 
-/* The largest shortfall that the snapshot can have inherited. */
+/* The shortfall of a relative, or NOT_SET if it has none to compare with. */
 static int64
-inherited_drift(const TableMetadata *metadata, const Snapshot *snapshot, ManifestContent content,
-				TallyFunction count, void *arg)
+drift_of(const Snapshot *relative, ManifestContent content, TallyFunction count, void *arg)
 {
-	const Snapshot *relatives[] = {metadata_snapshot(metadata, snapshot->parent_id),
-								   appending_child(metadata, snapshot)};
 	SnapshotTally tally;
 
-	/* Even with nothing to compare, the files that it added must be there. */
-	int64 most = snapshot_summary_int(snapshot, keys[content].total) -
-				 Max(snapshot_summary_int(snapshot, keys[content].added), 0);
-
-	for (size_t i = 0; i < lengthof(relatives); i++)
-	{
-		if (relatives[i] != NULL &&
-			snapshot_summary_int(relatives[i], keys[content].total) != NOT_SET &&
-			count(arg, relatives[i], &tally))
-			return Min(shortfall(relatives[i], &tally, content), most);
-	}
-	return most;
+	if (relative == NULL || snapshot_summary_int(relative, keys[content].total) == NOT_SET ||
+		!count(arg, relative, &tally))
+		return NOT_SET;
+	return shortfall(relative, &tally, content);
 }
 
 void
+totals_refuse(const Shortfall *found)
+{
+	const Snapshot *snapshot = found->snapshot;
+	const char *total = keys[found->content].total;
+
+	ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+			errmsg("manifest list \"%s\" seems to be cut short: it reaches " INT64_FORMAT
+				   " files, but snapshot " INT64_FORMAT " has %s=" INT64_FORMAT,
+				   snapshot->manifest_list != NULL ? snapshot->manifest_list : "(inline)",
+				   found->reached, snapshot->id, total, snapshot_summary_int(snapshot, total)),
+			errhint("Restore the file. If you know that it is whole and the summary is wrong, "
+					"set the table property %s=false.",
+					OVERRIDE));
+}
+
+Shortfall
 totals_check(const TableMetadata *metadata, const Snapshot *snapshot, const SnapshotTally *tally,
 			 TallyFunction count, void *arg)
 {
+	Shortfall doubt = {0};
+
 	for (ManifestContent content = 0; content < MANIFEST_CONTENTS; content++)
 	{
+		Shortfall found = {snapshot, content, tally->live[content]};
 		int64 removed = Max(snapshot_summary_int(snapshot, keys[content].removed), 0);
 		int64 unexplained =
 			shortfall(snapshot, tally, content) - Max(tally->deleted_by_it[content] - removed, 0);
+		int64 drift;
 
-		if (unexplained <= 0 || !property_bool(metadata->properties, OVERRIDE, true) ||
-			unexplained <= inherited_drift(metadata, snapshot, content, count, arg))
+		if (unexplained <= 0 || !property_bool(metadata->properties, OVERRIDE, true))
 			continue;
-		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
-				errmsg("manifest list \"%s\" seems to be cut short: it reaches " INT64_FORMAT
-					   " files, but snapshot " INT64_FORMAT " has %s=" INT64_FORMAT,
-					   snapshot->manifest_list != NULL ? snapshot->manifest_list : metadata->file,
-					   tally->live[content], snapshot->id, keys[content].total,
-					   snapshot_summary_int(snapshot, keys[content].total)),
-				errhint("Restore the file. If you know that it is whole and the summary is wrong, "
-						"set the table property %s=false.",
-						OVERRIDE));
+		drift = drift_of(metadata_snapshot(metadata, snapshot->parent_id), content, count, arg);
+		if (drift == NOT_SET)
+		{
+			/* A child can prove the loss, but not rule it out: it may be built on the cut list. */
+			doubt = found;
+			drift = drift_of(appending_child(metadata, snapshot), content, count, arg);
+		}
+		if ((drift != NOT_SET && unexplained > drift) ||
+			found.reached < snapshot_summary_int(snapshot, keys[content].added))
+			totals_refuse(&found);
 	}
+	return doubt;
 }

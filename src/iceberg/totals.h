@@ -23,8 +23,22 @@ typedef bool (*TallyFunction)(void *arg, const Snapshot *snapshot, SnapshotTally
 
 extern bool totals_are_met(const Snapshot *snapshot, const SnapshotTally *tally);
 
-/* An error if the snapshot has lost files. */
-extern void totals_check(const TableMetadata *metadata, const Snapshot *snapshot,
-						 const SnapshotTally *tally, TallyFunction count, void *arg);
+/* A snapshot that reaches fewer files than its summary says. */
+typedef struct Shortfall
+{
+	const Snapshot *snapshot; /* NULL if there is none */
+	ManifestContent content;
+	int64 reached;
+} Shortfall;
+
+/*
+ * An error if the snapshot has lost files. Where its parent has expired there may be no telling;
+ * then the shortfall is returned.
+ */
+extern Shortfall totals_check(const TableMetadata *metadata, const Snapshot *snapshot,
+							  const SnapshotTally *tally, TallyFunction count, void *arg);
+
+/* Raises that error. */
+extern void totals_refuse(const Shortfall *found);
 
 #endif

@@ -14,7 +14,6 @@
 
 #include "base/progress.h"
 #include "base/text.h"
-#include "iceberg/totals.h"
 #include "iceberg/walk.h"
 
 #define GROUP_SIZE 128
@@ -88,6 +87,7 @@ struct Walk
 	AvroReader *lists;
 	AvroReader *manifests;
 	List *retained_specs;
+	Shortfall doubt;
 };
 
 typedef struct Member
@@ -402,17 +402,25 @@ note_retained_specs(Walk *walk, const List *manifests)
 static void
 finish_group(Group *group, const TableMetadata *metadata)
 {
+	Walk *walk = group->walk;
+
 	read_lists(group);
 	read_manifests(group);
 	for (int i = 0; i < group->nmembers; i++)
 	{
 		SnapshotTally tally;
+		Shortfall doubt;
 
-		if (tally_member(&group->members[i], &tally) && group->mode != WALK_EXPIRED)
-			totals_check(metadata, group->members[i].snapshot, &tally, count_snapshot, group->walk);
+		if (!tally_member(&group->members[i], &tally) || group->mode == WALK_EXPIRED)
+			continue;
+		doubt = totals_check(metadata, group->members[i].snapshot, &tally, count_snapshot, walk);
+		if (doubt.snapshot != NULL &&
+			(walk->doubt.snapshot == NULL ||
+			 doubt.snapshot->timestamp_ms > walk->doubt.snapshot->timestamp_ms))
+			walk->doubt = doubt;
 	}
 	if (group->mode == WALK_RETAINED)
-		note_retained_specs(group->walk, group->to_read);
+		note_retained_specs(walk, group->to_read);
 	MemoryContextDelete(group->context);
 }
 
@@ -485,6 +493,12 @@ walk_snapshots(Walk *walk, const TableMetadata *metadata, const List *snapshots,
 		visit_statistics(metadata, "statistics", chosen, mode, callback, arg);
 		visit_statistics(metadata, "partition-statistics", chosen, mode, callback, arg);
 	}
+}
+
+const Shortfall *
+walk_doubt(const Walk *walk)
+{
+	return walk->doubt.snapshot != NULL ? &walk->doubt : NULL;
 }
 
 bool

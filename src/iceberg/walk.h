@@ -11,7 +11,7 @@
 #define ICEMAINT_WALK_H
 
 #include "iceberg/file_kind.h"
-#include "iceberg/metadata.h"
+#include "iceberg/totals.h"
 
 /* Lasts only for the call. A data or delete file is visited once for each live entry naming it. */
 typedef struct ReachedFile
@@ -39,6 +39,9 @@ extern Walk *walk_create(Storage *storage);
 /* "snapshots" is a List of Snapshot, of "metadata". Their statistics files are visited too. */
 extern void walk_snapshots(Walk *walk, const TableMetadata *metadata, const List *snapshots,
 						   WalkMode mode, WalkCallback callback, void *arg);
+
+/* The newest snapshot whose list may have been cut, for all that the walk can tell; or NULL. */
+extern const Shortfall *walk_doubt(const Walk *walk);
 
 /* Does a manifest of a retained snapshot have this partition spec? */
 extern bool walk_retains_spec(const Walk *walk, int spec_id);

@@ -109,6 +109,19 @@ condemn_unless_live(void *arg, const ReachedFile *file)
 		gate_condemn(condemning->gate, location->data, file->kind, file->size);
 }
 
+/* An older snapshot may be the last to name the manifests that a cut list has lost. */
+static void
+refuse_in_doubt(const Shortfall *doubt, const List *expired)
+{
+	ListCell *cell;
+
+	foreach(cell, doubt != NULL ? expired : NIL)
+	{
+		if (((const Snapshot *) lfirst(cell))->timestamp_ms <= doubt->snapshot->timestamp_ms)
+			totals_refuse(doubt);
+	}
+}
+
 static void
 condemn_files(Gate *gate, const Table *table, const List *expired, const LiveFiles *live)
 {
@@ -154,6 +167,7 @@ try_to_expire(Task *task, const Table *table)
 	progress_phase("reading retained manifests", PROGRESS_UNKNOWN);
 	live = live_files_create(table);
 	live_files_add_snapshots(live, table, retention.retained);
+	refuse_in_doubt(walk_doubt(live->walk), retention.expired);
 	if (clean_metadata)
 		plan_unused_schemas_and_specs(change, retention.retained, live->walk);
 	if (change_is_empty(change))

@@ -11,8 +11,8 @@
 #include "base/text.h"
 #include "ops/guards.h"
 #include "ops/neighbours.h"
-#include "ops/orphan_listing.h"
 #include "ops/orphan_options.h"
+#include "ops/orphan_owners.h"
 
 #define DEFAULT_ORPHAN_AGE_MS (3 * MS_PER_DAY)
 
@@ -78,6 +78,7 @@ guard_sweep_directory(const Task *task, const Table *table)
 {
 	List *own = metadata_own_directories(table->json, table->metadata_file);
 	const char *directory = linitial(own);
+	OrphanOptions options = orphan_options_parse(task->arguments.options);
 
 	if (task->arguments.location != NULL)
 	{
@@ -91,13 +92,12 @@ guard_sweep_directory(const Task *task, const Table *table)
 
 	/* A view's files are told by their uuid, wherever they lie. */
 	if (table->metadata != NULL)
-		neighbours_refuse_shared(task, table, directory);
+		neighbours_refuse_shared(task, table, directory, options.ignore_unreadable);
 
 	/* The local engine holds each file against these two; for Spark, this is the only chance. */
 	if (task->engine != NULL)
 		guard_allowed_location(table, directory);
 	if (task->engine != NULL && table->metadata != NULL)
-		orphan_listing_refuse_strangers(
-			NULL, table, orphan_options_parse(task->arguments.options).ignored_uuids);
+		orphan_owners_check(table, NULL, options.ignored_uuids);
 	return directory;
 }

@@ -15,6 +15,7 @@ live_files_create(const Table *table)
 	live->paths = path_set_create();
 	live->walk = walk_create(table->storage);
 	live->table = table;
+	live->links = links_create(table->storage);
 	return live;
 }
 
@@ -22,6 +23,7 @@ static void
 add_file(void *arg, const ReachedFile *file)
 {
 	LiveFiles *live = arg;
+	Bytes real;
 
 	/* It could be another spelling of any file at all. */
 	if (path_is_ambiguous(file->location))
@@ -29,6 +31,9 @@ add_file(void *arg, const ReachedFile *file)
 				errmsg("table %s refers to \"%s\", but relative paths and \"..\" are not allowed",
 					   live->table->label, pnstrdup(file->location.data, file->location.len)));
 	path_set_add(live->paths, file->location);
+	real = links_resolve(live->links, file->location);
+	if (real.data != NULL)
+		path_set_add(live->paths, real);
 	if (live->observer != NULL)
 		live->observer(live->observer_arg, file);
 }
@@ -70,7 +75,10 @@ bool
 live_files_hold(const LiveFiles *live, const char *location)
 {
 	PathMatch match = path_set_match(live->paths, bytes_of_string(location));
+	Bytes real = links_resolve(live->links, bytes_of_string(location));
 
+	if (real.data != NULL && path_set_match(live->paths, real) != PATH_ABSENT)
+		return true;
 	return match == PATH_PRESENT || (match == PATH_OTHER_PREFIX && !live->prefixes_must_match) ||
 		   strcmp(path_file_name(location), "version-hint.text") == 0 ||
 		   catalog_owns_file(live->table, location);

@@ -8,11 +8,13 @@
 #include "base/path_set.h"
 #include "catalog/catalogs.h"
 #include "iceberg/walk.h"
+#include "storage/links.h"
 
 typedef struct LiveFiles
 {
 	PathSet *paths;
 	Walk *walk;
+	Links *links; /* a file that the table knows by way of a link is live under its real name too */
 	const Table *table; /* as last added */
 
 	/* Unless this is set, a path under another scheme or authority is taken for the same file. */

@@ -27,6 +27,7 @@ typedef struct Maintenance
 	int64 swept_ms;
 	const Table *table; /* NULL once a step may have changed it */
 	ErrorData *first_failure;
+	bool damaged; /* then the snapshots that a later step would expire may be the only way back */
 
 	/* The step at hand. */
 	Step step;
@@ -149,6 +150,8 @@ note_error(Maintenance *maintenance, ErrorData *error)
 		error->sqlerrcode == ERRCODE_NOT_APPLICABLE ||
 		(error->sqlerrcode == ERRCODE_FEATURE_NOT_SUPPORTED && maintenance->step < STEP_EXPIRY);
 
+	maintenance->damaged =
+		error->sqlerrcode == ERRCODE_DATA_CORRUPTED || error->sqlerrcode == ERRCODE_UNDEFINED_FILE;
 	maintenance->status = beyond_engine ? STEP_SKIPPED : STEP_FAILED;
 	maintenance->reason = secrets_scrub(error->message, task->catalog->config.properties);
 	if (task->engine != NULL)
@@ -188,16 +191,6 @@ run_step(Maintenance *maintenance)
 		recovery_run(task, RECOVER_OUTPUTS);
 }
 
-/* In a damaged table, the snapshots that a later step would expire may be the only way back. */
-static bool
-found_damage(const Maintenance *maintenance)
-{
-	const ErrorData *error = maintenance->first_failure;
-
-	return error != NULL && (error->sqlerrcode == ERRCODE_DATA_CORRUPTED ||
-							 error->sqlerrcode == ERRCODE_UNDEFINED_FILE);
-}
-
 static void
 run_steps(Maintenance *maintenance)
 {
@@ -205,7 +198,7 @@ run_steps(Maintenance *maintenance)
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "icemaint step", ALLOCSET_DEFAULT_SIZES);
 
-	for (Step step = 0; step < STEP_COUNT && !found_damage(maintenance); step++)
+	for (Step step = 0; step < STEP_COUNT && !maintenance->damaged; step++)
 	{
 		bool resumed = task->attempt > 1 && !task->arguments.dry_run;
 		MemoryContext caller;

@@ -27,13 +27,22 @@ typedef struct Place
 	bool holds_files; /* at any depth; a table's location by itself does not say so */
 } Place;
 
+/* An object that may be healthy for its owner, and whose places we could not learn. */
+typedef struct Unreadable
+{
+	const char *owner;
+	const char *metadata_file; /* or NULL */
+	const char *error;
+} Unreadable;
+
 typedef struct Survey
 {
 	MemoryContext context;
 	int64 operation_id;
 	int64 operation_started_ms;
 	const char *catalog;
-	List *places; /* by key */
+	List *places;	  /* by key */
+	List *unreadable; /* of Unreadable */
 } Survey;
 
 /* The most recently used comes last. In TopMemoryContext. */
@@ -85,8 +94,8 @@ add_places_of_object(void *arg)
 }
 
 /*
- * One broken table must not stop the sweep of all others, so we go by where its metadata file
- * lies, if the listing says. A failure that may pass is another matter: we would be guessing.
+ * One broken table must not stop the sweep of all others, so for that we go by where its metadata
+ * file lies, if the listing says. A table that only we cannot read is another matter.
  */
 static void
 add_places_of_broken_object(const Visit *visit, const ErrorData *error)
@@ -94,12 +103,17 @@ add_places_of_broken_object(const Visit *visit, const ErrorData *error)
 	const char *file = visit->object->metadata_file;
 	const char *directory = file != NULL ? path_directory(file) : NULL;
 
-	if (ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_CONNECTION_EXCEPTION ||
-		ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_INSUFFICIENT_RESOURCES)
-		ereport(ERROR, errcode(error->sqlerrcode),
-				errmsg("could not find out where %s keeps its files: %s",
-					   object_name_text(visit->catalog->config.name, visit->object->name),
-					   error->message));
+	if (error->sqlerrcode != ERRCODE_DATA_CORRUPTED && error->sqlerrcode != ERRCODE_UNDEFINED_FILE)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(visit->survey->context);
+		Unreadable *unreadable = palloc(sizeof(Unreadable));
+
+		*unreadable =
+			(Unreadable){object_name_text(visit->catalog->config.name, visit->object->name),
+						 file != NULL ? pstrdup(file) : NULL, pstrdup(error->message)};
+		visit->survey->unreadable = lappend(visit->survey->unreadable, unreadable);
+		MemoryContextSwitchTo(caller);
+	}
 	if (directory == NULL)
 		return;
 	add_place(visit, directory, true);
@@ -133,6 +147,9 @@ take_survey(const Task *task)
 		Visit visit = {survey, task->catalog, lfirst(cell)};
 		ErrorData *error = db_try(add_places_of_object, &visit);
 
+		/* A writer may just have deleted the metadata file that it replaced. */
+		if (error != NULL && error->sqlerrcode == ERRCODE_UNDEFINED_FILE)
+			error = db_try(add_places_of_object, &visit);
 		if (error != NULL)
 			add_places_of_broken_object(&visit, error);
 		MemoryContextSwitchTo(caller);
@@ -225,10 +242,34 @@ find_place(const List *places, const char *key, bool below, const Table *table,
 	return NULL;
 }
 
-void
-neighbours_refuse_shared(const Task *task, const Table *table, const char *directory)
+/* A table on other storage, or outside icemaint.file_roots, is taken to keep its files there. */
+static void
+refuse_unreadable(const Survey *survey, const Table *table, const char *directory)
 {
-	const List *places = find_survey(task)->places;
+	ListCell *cell;
+
+	foreach(cell, survey->unreadable)
+	{
+		const Unreadable *other = lfirst(cell);
+		const char *file = other->metadata_file;
+
+		if (strcmp(other->owner, table->label) != 0 &&
+			(file == NULL ||
+			 (may_be_same_store(file, directory) && storage_refusal(table->storage, file) == NULL)))
+			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("cannot tell whether %s keeps files in \"%s\" of table %s: %s",
+						   other->owner, directory, table->label, other->error),
+					errhint("Let icemaint read it. If you know that it does not, pass options => "
+							"'{\"ignore_unreadable_tables\": true}'."));
+	}
+}
+
+void
+neighbours_refuse_shared(const Task *task, const Table *table, const char *directory,
+						 bool ignore_unreadable)
+{
+	const Survey *survey = find_survey(task);
+	const List *places = survey->places;
 	char *key = key_of(directory);
 	const Place *place = find_place(places, key, true, table, directory);
 
@@ -244,4 +285,6 @@ neighbours_refuse_shared(const Task *task, const Table *table, const char *direc
 					   directory, table->label, place->owner, place->directory),
 				errhint("The other's files would be taken for orphans. Give each table a location "
 						"of its own."));
+	if (!ignore_unreadable)
+		refuse_unreadable(survey, table, directory);
 }

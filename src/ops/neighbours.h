@@ -7,7 +7,8 @@
 
 #include "ops/task.h"
 
-/* An error if another object has files in "directory", or may put some there. */
-extern void neighbours_refuse_shared(const Task *task, const Table *table, const char *directory);
+/* An error if another object has files in "directory", may put some there, or cannot be read. */
+extern void neighbours_refuse_shared(const Task *task, const Table *table, const char *directory,
+									 bool ignore_unreadable);
 
 #endif

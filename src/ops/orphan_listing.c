@@ -1,19 +1,13 @@
 /*
  * orphan_listing.c
- *	  What lies in the directory that orphan removal sweeps, and whose it is.
+ *	  What lies in the directory that orphan removal sweeps.
  */
 #include "postgres.h"
 
-#include "utils/memutils.h"
-
-#include "base/db.h"
 #include "base/path.h"
 #include "base/progress.h"
 #include "base/text.h"
-#include "ops/live_files.h"
 #include "ops/orphan_listing.h"
-
-#define MAX_UUID_LENGTH 64
 
 static bool
 looks_hidden(const char *name)
@@ -61,8 +55,8 @@ is_hidden(const OrphanListing *listing, const char *name, bool is_directory)
 	return looks_hidden(name);
 }
 
-static List *
-add_file_info(List *files, const FileInfo *file, MemoryContext context)
+List *
+orphan_listing_keep(List *files, const FileInfo *file, MemoryContext context)
 {
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	FileInfo *copy = palloc(sizeof(FileInfo));
@@ -92,7 +86,8 @@ note_file(void *arg, const FileInfo *file)
 	if (file->modified_ms < listing->cutoff_ms)
 		spool_put(listing->old_files, location, file->size);
 	if (metadata_is_file_name(name))
-		listing->metadata_files = add_file_info(listing->metadata_files, file, listing->context);
+		listing->metadata_files =
+			orphan_listing_keep(listing->metadata_files, file, listing->context);
 	return false;
 }
 
@@ -129,158 +124,4 @@ orphan_listing_covers(const OrphanListing *listing, const char *location)
 			return false;
 	}
 	return true;
-}
-
-typedef struct UuidReading
-{
-	const List *files;
-	const char **uuids;
-	MemoryContext context;
-	MemoryContext scratch;
-	int index;
-	Bytes contents;
-} UuidReading;
-
-/*
- * There may be thousands of these files, of megabytes each, so we search instead of parsing. That
- * also finds the uuid in a file that its writer never finished.
- */
-static const char *
-search_uuid(Bytes text, const char *key)
-{
-	const char *found = memmem(text.data, text.len, key, strlen(key));
-	const char *value;
-
-	if (found == NULL)
-		return NULL;
-	found += strlen(key);
-	value = pnstrdup(found, Min(text.data + text.len - found, 4 * MAX_UUID_LENGTH));
-	value += strspn(value, " \t\r\n:");
-	if (*value++ != '"' || strchr(value, '"') == NULL)
-		return NULL;
-	return pnstrdup(value, strcspn(value, "\""));
-}
-
-static void
-find_uuid(void *arg)
-{
-	UuidReading *reading = arg;
-	const FileInfo *file = list_nth(reading->files, reading->index);
-	Bytes text = metadata_text(reading->contents, file->location);
-	const char *uuid = search_uuid(text, "\"table-uuid\"");
-
-	if (uuid == NULL)
-		uuid = search_uuid(text, "\"view-uuid\"");
-	if (uuid != NULL)
-		reading->uuids[reading->index] = MemoryContextStrdup(reading->context, uuid);
-}
-
-static void
-metadata_file_arrived(void *arg, int index, const Bytes *contents)
-{
-	UuidReading *reading = arg;
-	MemoryContext caller;
-	ErrorData *error;
-
-	progress_advance(1);
-	if (contents == NULL || contents->len == 0)
-		return;
-	reading->index = index;
-	reading->contents = *contents;
-
-	/* What cannot be unpacked is nobody's metadata. */
-	caller = MemoryContextSwitchTo(reading->scratch);
-	error = db_try(find_uuid, reading);
-	if (error != NULL && error->sqlerrcode != ERRCODE_DATA_CORRUPTED)
-		ReThrowError(error);
-	MemoryContextSwitchTo(caller);
-	MemoryContextReset(reading->scratch);
-}
-
-const char **
-orphan_listing_read_uuids(const Table *table, const List *files)
-{
-	int count = list_length(files);
-	ReadRequest *requests = palloc(sizeof(ReadRequest) * count);
-	UuidReading reading = {
-		files, palloc0(sizeof(char *) * count), CurrentMemoryContext,
-		AllocSetContextCreate(CurrentMemoryContext, "icemaint uuid", ALLOCSET_DEFAULT_SIZES)};
-
-	for (int i = 0; i < count; i++)
-		requests[i] =
-			(ReadRequest){((const FileInfo *) list_nth(files, i))->location, 0, STORAGE_WHOLE_FILE};
-	progress_phase("reading old metadata files", count);
-	storage_read_many(table->storage, requests, count, metadata_file_arrived, &reading);
-	MemoryContextDelete(reading.scratch);
-	return reading.uuids;
-}
-
-typedef struct Unknowns
-{
-	const LiveFiles *own;
-	List *files;
-	MemoryContext context;
-} Unknowns;
-
-static bool
-note_unknown_metadata_file(void *arg, const FileInfo *file)
-{
-	Unknowns *unknowns = arg;
-	const char *name = path_file_name(file->location);
-
-	if (!file->is_directory && metadata_is_file_name(name) && !looks_hidden(name) &&
-		path_set_match(unknowns->own->paths, bytes_of_string(file->location)) != PATH_PRESENT)
-		unknowns->files = add_file_info(unknowns->files, file, unknowns->context);
-	return false;
-}
-
-static List *
-unknown_metadata_files(const OrphanListing *listing, const Table *table)
-{
-	LiveFiles *own = live_files_create(table);
-	Unknowns unknowns = {own, NIL, CurrentMemoryContext};
-	char *directory = metadata_metadata_directory(table->metadata);
-	ListCell *cell;
-
-	live_files_add_metadata(own, table);
-	foreach(cell, listing != NULL ? listing->metadata_files : NIL)
-		note_unknown_metadata_file(&unknowns, lfirst(cell));
-	if (listing == NULL || !orphan_listing_covers(listing, path_join(directory, "file")))
-		storage_list_children(table->storage, directory, note_unknown_metadata_file, &unknowns);
-	return unknowns.files;
-}
-
-static bool
-is_among(const char *uuid, const List *uuids)
-{
-	ListCell *cell;
-
-	foreach(cell, uuids)
-	{
-		if (lfirst(cell) != NULL && pg_strcasecmp(uuid, lfirst(cell)) == 0)
-			return true;
-	}
-	return false;
-}
-
-void
-orphan_listing_refuse_strangers(const OrphanListing *listing, const Table *table,
-								const List *ignored_uuids)
-{
-	List *files = unknown_metadata_files(listing, table);
-	const char **uuids = orphan_listing_read_uuids(table, files);
-	List *accepted = lappend(list_copy(ignored_uuids), unconstify(char *, table->metadata->uuid));
-
-	for (int i = 0; i < list_length(files); i++)
-	{
-		if (uuids[i] != NULL && !is_among(uuids[i], accepted))
-			ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
-					errmsg("the location of table %s is shared: \"%s\" belongs to another table, "
-						   "with the uuid %s",
-						   table->label, ((const FileInfo *) list_nth(files, i))->location,
-						   uuids[i]),
-					errhint("If that table was dropped and its files may go, pass options => "
-							"'{\"ignore_table_uuids\": [\"%s\"]}'.",
-							uuids[i]));
-	}
 }

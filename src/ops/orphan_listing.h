@@ -1,6 +1,6 @@
 /*
  * orphan_listing.h
- *	  What lies in the directory that orphan removal sweeps, and whose it is.
+ *	  What lies in the directory that orphan removal sweeps.
  */
 #ifndef ICEMAINT_ORPHAN_LISTING_H
 #define ICEMAINT_ORPHAN_LISTING_H
@@ -28,14 +28,7 @@ extern OrphanListing *orphan_listing_take(const Table *table, const char *direct
 /* Would the listing have had this file, if it was there? */
 extern bool orphan_listing_covers(const OrphanListing *listing, const char *location);
 
-/* The uuid that each of "files", a List of FileInfo, carries; NULL for one that has none. */
-extern const char **orphan_listing_read_uuids(const Table *table, const List *files);
-
-/*
- * An error if the listing, or the table's metadata directory, has a metadata file of another
- * table, unless its uuid is one of "ignored_uuids". "listing" may be NULL.
- */
-extern void orphan_listing_refuse_strangers(const OrphanListing *listing, const Table *table,
-											const List *ignored_uuids);
+/* Appends a copy of the file, made in "context". */
+extern List *orphan_listing_keep(List *files, const FileInfo *file, MemoryContext context);
 
 #endif

@@ -9,8 +9,9 @@
 #include "base/text.h"
 #include "ops/orphan_options.h"
 
-const char *const orphan_option_names[] = {"prefix_mismatch_mode", "equal_schemes",
-										   "equal_authorities", "ignore_table_uuids", NULL};
+const char *const orphan_option_names[] = {"prefix_mismatch_mode",	   "equal_schemes",
+										   "equal_authorities",		   "ignore_table_uuids",
+										   "ignore_unreadable_tables", NULL};
 
 static PrefixMismatchMode
 parse_mismatch_mode(const char *text)
@@ -77,5 +78,6 @@ orphan_options_parse(const json_t *options)
 		.equal_schemes = parse_equals(options, "equal_schemes", true),
 		.equal_authorities = parse_equals(options, "equal_authorities", false),
 		.ignored_uuids = property_list(options, "ignore_table_uuids"),
+		.ignore_unreadable = property_bool(options, "ignore_unreadable_tables", false),
 	};
 }

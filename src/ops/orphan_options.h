@@ -22,6 +22,7 @@ typedef struct OrphanOptions
 	json_t *equal_schemes; /* as path_set_equate takes them */
 	json_t *equal_authorities;
 	List *ignored_uuids;
+	bool ignore_unreadable;
 } OrphanOptions;
 
 /* Ends with NULL. */

@@ -16,9 +16,12 @@
 #include "ops/gate.h"
 #include "ops/guards.h"
 #include "ops/live_files.h"
+#include "ops/lost_manifests.h"
 #include "ops/operation.h"
-#include "ops/orphan_listing.h"
 #include "ops/orphan_options.h"
+#include "ops/orphan_owners.h"
+#include "store/file_batch.h"
+#include "store/journal.h"
 
 #define STAT_BATCH 1000
 
@@ -37,7 +40,6 @@ typedef struct Comparison
 	LiveFiles *live;
 	Expectation expectation;
 	Spool *must_exist;
-	const char *real_directory; /* NULL on storage without links */
 	MemoryContext scratch;
 } Comparison;
 
@@ -51,16 +53,14 @@ refuse_unlisted(const Comparison *comparison, const char *location)
 					"the files that are missing."));
 }
 
-/* A file that the table knows by way of a link would look like an orphan under its real name. */
+/* LiveFiles sees through links to directories; a file that is itself a link is not listed. */
 static void
 protect_link_target(const Comparison *comparison, const char *location)
 {
 	const char *real = storage_resolve_links(comparison->table->storage, location);
 
-	if (real != NULL && path_within(real, comparison->real_directory))
-		path_set_add(comparison->live->paths,
-					 bytes_of_string(psprintf("%s%s", comparison->listing->directory,
-											  real + strlen(comparison->real_directory))));
+	if (real != NULL)
+		path_set_add(comparison->live->paths, bytes_of_string(real));
 }
 
 static void
@@ -81,8 +81,7 @@ compare_with_listing(void *arg, const ReachedFile *file)
 			refuse_unlisted(comparison, location);
 		spool_put(comparison->must_exist, file->location, 0);
 	}
-	if (comparison->real_directory != NULL)
-		protect_link_target(comparison, location);
+	protect_link_target(comparison, location);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(comparison->scratch);
 }
@@ -140,7 +139,6 @@ gather_live_files(const Table *before, const Table *table, const OrphanListing *
 		.listing = listing,
 		.live = live,
 		.must_exist = spool_create(),
-		.real_directory = storage_resolve_links(table->storage, listing->directory),
 		.scratch =
 			AllocSetContextCreate(CurrentMemoryContext, "icemaint orphans", ALLOCSET_DEFAULT_SIZES),
 	};
@@ -157,7 +155,33 @@ gather_live_files(const Table *before, const Table *table, const OrphanListing *
 	live_files_add_table(live, table);
 	live->observer = NULL;
 	check_existence(&comparison);
+	lost_manifests_refuse(table, live->walk, live->paths);
 	return live;
+}
+
+/* A file that waits out the catalog's delay is on its way already, and would be counted twice. */
+static void
+add_delayed_files(LiveFiles *live)
+{
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "icemaint delayed", ALLOCSET_DEFAULT_SIZES);
+	List *intents = journal_delayed_intents(catalog_object_uuid(live->table));
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	ListCell *cell;
+
+	foreach(cell, intents)
+	{
+		const FileBatch *batch;
+
+		for (int64 after = 0; (batch = file_batch_next(((Intent *) lfirst(cell))->id, after));)
+		{
+			for (int i = 0; i < batch->count; i++)
+				path_set_add(live->paths, bytes_of_string(batch->files[i].location));
+			after = batch->id;
+			MemoryContextReset(scratch);
+		}
+	}
+	MemoryContextSwitchTo(caller);
 }
 
 static void
@@ -194,7 +218,7 @@ condemn_old_view_files(Gate *gate, const OrphanListing *listing, const LiveFiles
 {
 	const char *own_uuid = catalog_object_uuid(live->table);
 	const char *current = path_file_name(live->table->metadata_file);
-	const char **uuids;
+	const Ownership *owners;
 	List *old = NIL;
 	ListCell *cell;
 
@@ -206,11 +230,11 @@ condemn_old_view_files(Gate *gate, const OrphanListing *listing, const LiveFiles
 			strcmp(path_file_name(file->location), current) != 0)
 			old = lappend(old, lfirst(cell));
 	}
-	uuids = orphan_listing_read_uuids(live->table, old);
+	owners = orphan_owners_read(live->table, old);
 	foreach(cell, old)
 	{
 		const FileInfo *file = lfirst(cell);
-		const char *uuid = uuids[foreach_current_index(cell)];
+		const char *uuid = owners[foreach_current_index(cell)].uuid;
 
 		if (uuid != NULL && own_uuid != NULL && pg_strcasecmp(uuid, own_uuid) == 0)
 			gate_condemn(gate, file->location, FILE_ORPHAN, file->size);
@@ -238,8 +262,9 @@ run(Task *task)
 	gate = gate_open(task, table);
 	if (table->metadata != NULL)
 	{
-		orphan_listing_refuse_strangers(listing, table, options.ignored_uuids);
+		orphan_owners_check(table, listing, options.ignored_uuids);
 		live = gather_live_files(before, table, listing, &options);
+		add_delayed_files(live);
 		condemn_orphans(gate, listing, live, options.mismatch_mode);
 	}
 	else

@@ -12,7 +12,6 @@
 #include "base/db.h"
 #include "base/progress.h"
 #include "ops/commit.h"
-#include "ops/guards.h"
 #include "ops/recovery.h"
 #include "ops/sweep.h"
 
@@ -122,8 +121,6 @@ recover_intent(Recovery *recovery, Intent *intent)
 
 	if (intent->state == INTENT_PREPARING || recovery->mode == RECOVER_CANCELLED)
 		keep_files(task, intent, "cancelled");
-	else if (!guard_allows_gc(recovery->table))
-		keep_files(task, intent, "the table has gc.enabled=false");
 	else if (file_batch_next(intent->id, 0) == NULL)
 		journal_remove(intent);
 	else if (recovery->mode == RECOVER_ALL && intent->not_before_ms <= clock_now_ms())

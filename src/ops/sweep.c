@@ -14,6 +14,7 @@
 #include "base/path.h"
 #include "base/progress.h"
 #include "base/text.h"
+#include "ops/guards.h"
 #include "ops/sweep.h"
 
 /* Enough for a driver to have several requests of a thousand keys in flight. */
@@ -37,6 +38,8 @@ typedef struct Sweep
 	Bounds bounds;
 	bool recheck_bounds;
 	bool may_have_deleted; /* so a missing file is one that we deleted before a crash */
+	bool gc_enabled;
+	ErrorData *interruption;
 	int64 last_batch_id;
 	int64 failures;
 	char *first_failure;
@@ -138,8 +141,13 @@ settle(BatchedFile *file, FileState state, const char *reason, json_t *amounts)
 }
 
 static const char *
-reason_to_keep(const Sweep *sweep, const char *location)
+reason_to_keep(const Sweep *sweep, const BatchedFile *file)
 {
+	const char *location = file->location;
+
+	/* It may have been set since we planned: a REST catalog sees no conflict in that. */
+	if (!sweep->gc_enabled && file->kind != FILE_METADATA)
+		return "the table has gc.enabled=false";
 	if (live_files_hold(sweep->live, location))
 		return "the table still refers to it";
 	return sweep->recheck_bounds ? sweep_refusal(&sweep->bounds, location) : NULL;
@@ -148,17 +156,34 @@ reason_to_keep(const Sweep *sweep, const char *location)
 static void
 record_outcome(Sweep *sweep, BatchedFile *file, const DeleteRequest *request, json_t *amounts)
 {
-	if (request->error != NULL)
+	if (sweep->interruption != NULL && !request->done)
+		settle(file, FILE_FAILED, "its deletion was interrupted, and it may be gone", amounts);
+	else if (request->error != NULL)
 	{
 		settle(file, FILE_FAILED, request->error, amounts);
 		if (sweep->failures++ == 0)
 			sweep->first_failure = MemoryContextStrdup(
 				sweep->context, psprintf("\"%s\": %s", file->location, request->error));
 	}
-	else if (request->was_missing && !sweep->may_have_deleted)
+	else if (request->was_missing && !sweep->may_have_deleted && file->state != FILE_FAILED)
 		settle(file, FILE_SKIPPED, SWEEP_ALREADY_MISSING, amounts);
 	else
 		settle(file, FILE_DELETED, NULL, amounts);
+}
+
+typedef struct Deletion
+{
+	Storage *storage;
+	DeleteRequest *requests;
+	int count;
+} Deletion;
+
+static void
+call_storage(void *arg)
+{
+	const Deletion *deletion = arg;
+
+	storage_delete_many(deletion->storage, deletion->requests, deletion->count);
 }
 
 static void
@@ -173,7 +198,7 @@ delete_batches(Sweep *sweep, FileBatch **batches, int nbatches, json_t *amounts)
 		for (BatchedFile *file = batches[b]->files; file < batches[b]->files + batches[b]->count;
 			 file++)
 		{
-			const char *reason = is_open(file) ? reason_to_keep(sweep, file->location) : NULL;
+			const char *reason = is_open(file) ? reason_to_keep(sweep, file) : NULL;
 
 			if (reason != NULL)
 				settle(file, FILE_SKIPPED, reason, amounts);
@@ -184,7 +209,10 @@ delete_batches(Sweep *sweep, FileBatch **batches, int nbatches, json_t *amounts)
 			}
 		}
 	}
-	storage_delete_many(sweep->bounds.storage, requests, count);
+
+	/* Whoever cancels must learn what is gone, so that is recorded before the error goes on. */
+	sweep->interruption =
+		db_catch(call_storage, &(Deletion){sweep->bounds.storage, requests, count});
 	for (int i = 0; i < count; i++)
 		record_outcome(sweep, files[i], &requests[i], amounts);
 	progress_advance(count);
@@ -207,22 +235,27 @@ sweep_some(Sweep *sweep)
 	db_begin();
 	for (int b = 0; b < nbatches; b++)
 		file_batch_update(batches[b]);
-	if (nbatches < BATCHES_AT_ONCE && sweep->failures == 0)
+	if (nbatches < BATCHES_AT_ONCE && sweep->failures == 0 && sweep->interruption == NULL)
 		journal_remove(sweep->intent);
 	sweep_commit_counting(sweep->task, sweep->intent, amounts);
+	if (sweep->interruption != NULL)
+		ReThrowError(sweep->interruption);
 	return nbatches == BATCHES_AT_ONCE;
 }
 
 void
 sweep_condemned(Task *task, Intent *intent, const LiveFiles *live, bool resumed)
 {
-	Sweep sweep = {task,
-				   intent,
-				   live,
-				   sweep_bounds(live->table),
-				   resumed,
-				   resumed && intent->begun,
-				   .context = CurrentMemoryContext};
+	Sweep sweep = {
+		.task = task,
+		.intent = intent,
+		.live = live,
+		.bounds = sweep_bounds(live->table),
+		.recheck_bounds = resumed,
+		.may_have_deleted = resumed && intent->begun,
+		.gc_enabled = guard_allows_gc(live->table),
+		.context = CurrentMemoryContext,
+	};
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "icemaint sweep", ALLOCSET_DEFAULT_SIZES);
 	char *message;

@@ -11,6 +11,7 @@
 #include "base/spool.h"
 #include "iceberg/walk.h"
 #include "ops/guards.h"
+#include "ops/lost_manifests.h"
 #include "ops/operation.h"
 #include "store/file_batch.h"
 
@@ -97,6 +98,7 @@ verify_table(Verification *verification)
 {
 	const Table *table = verification->table;
 	Task *task = verification->task;
+	Walk *walk = walk_create(table->storage);
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "icemaint verify", ALLOCSET_DEFAULT_SIZES);
 
@@ -105,14 +107,16 @@ verify_table(Verification *verification)
 	operation_zero_counters(&verify_operation, true, task->counters);
 
 	progress_phase("reading manifests", PROGRESS_UNKNOWN);
-	walk_snapshots(walk_create(table->storage), table->metadata,
-				   metadata_all_snapshots(table->metadata), WALK_SURVEY, note_file, verification);
+	walk_snapshots(walk, table->metadata, metadata_all_snapshots(table->metadata), WALK_SURVEY,
+				   note_file, verification);
 
 	progress_phase("checking files", verification->count);
 	MemoryContextSwitchTo(scratch);
 	while (check_batch(verification))
 		MemoryContextReset(scratch);
 	MemoryContextSwitchTo(verification->context);
+	if (verification->first_fault == NULL)
+		lost_manifests_refuse(table, walk, verification->seen);
 }
 
 static bool

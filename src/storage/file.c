@@ -329,6 +329,7 @@ file_delete_many(void *arg, DeleteRequest *requests, int count)
 
 		requests[i].was_missing = !deleted && is_missing(errno);
 		requests[i].error = NULL;
+		requests[i].done = true;
 		if (!deleted && !requests[i].was_missing)
 			requests[i].error = errno == ELOOP ? LINK_REFUSAL : pstrdup(strerror(errno));
 	}

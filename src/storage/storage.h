@@ -55,7 +55,9 @@ typedef struct DeleteRequest
 {
 	const char *location;
 	const char *error; /* out: NULL if the file is gone now, also if it was before */
-	bool was_missing;  /* out: set by a driver that can tell */
+	bool done; /* out: set as each ends, by a driver that can tell, in case the call is interrupted
+				*/
+	bool was_missing; /* out: set by a driver that can tell */
 } DeleteRequest;
 
 typedef enum WriteMode
@@ -69,7 +71,7 @@ typedef struct StorageWriter StorageWriter;
 
 /*
  * Callbacks are called one at a time and never from inside a library, so they may raise errors.
- * They must not use the Storage. What they are passed lasts only for the call.
+ * They must not read, list, write or delete. What they are passed lasts only for the call.
  *
  * "contents" is NULL for a missing file. A range that the file ends in comes back short.
  */

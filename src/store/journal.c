@@ -66,17 +66,31 @@ intent_of_row(const DbResult *rows, int row)
 	return intent;
 }
 
-List *
-journal_intents(int64 task_id)
+static List *
+intents_of(const DbResult *rows)
 {
-	DbResult *rows =
-		db_query("SELECT " INTENT_COLUMNS " FROM icemaint.journal j WHERE task_id = $1 ORDER BY id",
-				 "l", task_id);
 	List *intents = NIL;
 
 	for (int i = 0; i < rows->nrows; i++)
 		intents = lappend(intents, intent_of_row(rows, i));
 	return intents;
+}
+
+List *
+journal_intents(int64 task_id)
+{
+	return intents_of(db_query("SELECT " INTENT_COLUMNS
+							   " FROM icemaint.journal j WHERE task_id = $1 ORDER BY id",
+							   "l", task_id));
+}
+
+List *
+journal_delayed_intents(const char *table_uuid)
+{
+	return intents_of(db_query("SELECT " INTENT_COLUMNS " FROM icemaint.journal j"
+							   " WHERE table_uuid = $1 AND state = 'deleting' AND NOT begun"
+							   " AND due_at IS NOT NULL",
+							   "t", table_uuid));
 }
 
 void

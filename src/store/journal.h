@@ -42,6 +42,9 @@ extern void journal_remove(const Intent *intent);
 /* A List of Intent, oldest first. */
 extern List *journal_intents(int64 task_id);
 
+/* The intents, of any task on the table, whose files wait out a delay. */
+extern List *journal_delayed_intents(const char *table_uuid);
+
 extern void journal_add_output(const Intent *intent, const char *location);
 extern List *journal_outputs(const Intent *intent);
 

@@ -1,0 +1,59 @@
+/*
+ * lost_manifests.c
+ *	  Settles the doubt that a walk leaves where it could not tell a cut list from drifted totals.
+ *
+ * The manifests that a cut list has lost are still on storage, and nothing refers to them. So if
+ * there is no such manifest, the totals have merely drifted.
+ */
+#include "postgres.h"
+
+#include "base/path.h"
+#include "base/text.h"
+#include "ops/lost_manifests.h"
+
+typedef struct Search
+{
+	const PathSet *reached;
+	const Shortfall *doubt;
+	List *strays;
+	MemoryContext context;
+} Search;
+
+static bool
+note_stray(void *arg, const FileInfo *file)
+{
+	Search *search = arg;
+	const char *name = path_file_name(file->location);
+	MemoryContext caller = MemoryContextSwitchTo(search->context);
+
+	if (!file->is_directory && file->size > AVRO_SYNC_SIZE && text_has_suffix(name, ".avro") &&
+		!text_has_prefix(name, "snap-") &&
+		path_set_match(search->reached, bytes_of_string(file->location)) == PATH_ABSENT)
+		search->strays = lappend(search->strays, pstrdup(file->location));
+	MemoryContextSwitchTo(caller);
+	return false;
+}
+
+static void
+refuse_if_avro(void *arg, int index, const Bytes *start)
+{
+	if (start != NULL && bytes_equal(*start, bytes_of_string(AVRO_MAGIC)))
+		totals_refuse(((const Search *) arg)->doubt);
+}
+
+void
+lost_manifests_refuse(const Table *table, const Walk *walk, const PathSet *reached)
+{
+	Search search = {reached, walk_doubt(walk), NIL, CurrentMemoryContext};
+	ReadRequest *requests;
+
+	if (search.doubt == NULL)
+		return;
+	storage_list_children(table->storage, metadata_metadata_directory(table->metadata), note_stray,
+						  &search);
+	requests = palloc(sizeof(ReadRequest) * list_length(search.strays));
+	for (int i = 0; i < list_length(search.strays); i++)
+		requests[i] = (ReadRequest){list_nth(search.strays, i), 0, sizeof(AVRO_MAGIC) - 1};
+	storage_read_many(table->storage, requests, list_length(search.strays), refuse_if_avro,
+					  &search);
+}

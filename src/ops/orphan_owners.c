@@ -1,0 +1,202 @@
+/*
+ * orphan_owners.c
+ *	  Whose the metadata files are that a table does not name.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "base/db.h"
+#include "base/path.h"
+#include "base/progress.h"
+#include "ops/live_files.h"
+#include "ops/orphan_owners.h"
+
+#define MAX_UUID_LENGTH 64
+
+typedef struct OwnerReading
+{
+	const Table *table;
+	const List *files;
+	Ownership *owners;
+	MemoryContext context;
+	MemoryContext scratch;
+	int index;
+	Bytes contents;
+} OwnerReading;
+
+/*
+ * There may be thousands of these files, of megabytes each, so we search instead of parsing. That
+ * also finds the uuid in a file that its writer never finished.
+ */
+static const char *
+search_uuid(Bytes text, const char *key)
+{
+	const char *found = memmem(text.data, text.len, key, strlen(key));
+	const char *value;
+
+	if (found == NULL)
+		return NULL;
+	found += strlen(key);
+	value = pnstrdup(found, Min(text.data + text.len - found, 4 * MAX_UUID_LENGTH));
+	value += strspn(value, " \t\r\n:");
+	if (*value++ != '"' || strchr(value, '"') == NULL)
+		return NULL;
+	return pnstrdup(value, strcspn(value, "\""));
+}
+
+/* A commit that lost its race leaves a file that is one ahead; only a real history has two. */
+static bool
+supersedes(Bytes text, const char *file, const char *current_name)
+{
+	json_t *log = NULL;
+
+	if (memmem(text.data, text.len, current_name, strlen(current_name)) != NULL)
+		log = json_get_array(json_parse(text, file), "metadata-log", file);
+	for (size_t i = 0; i + 1 < json_array_size(log); i++)
+	{
+		if (strcmp(
+				path_file_name(json_require_string(json_array_get(log, i), "metadata-file", file)),
+				current_name) == 0)
+			return true;
+	}
+	return false;
+}
+
+static void
+find_owner(void *arg)
+{
+	OwnerReading *reading = arg;
+	const FileInfo *file = list_nth(reading->files, reading->index);
+	Ownership *owner = &reading->owners[reading->index];
+	Bytes text = metadata_text(reading->contents, file->location);
+	const char *uuid = search_uuid(text, "\"table-uuid\"");
+
+	if (uuid == NULL)
+		uuid = search_uuid(text, "\"view-uuid\"");
+	if (uuid != NULL)
+		owner->uuid = MemoryContextStrdup(reading->context, uuid);
+	owner->supersedes =
+		supersedes(text, file->location, path_file_name(reading->table->metadata_file));
+}
+
+static void
+metadata_file_arrived(void *arg, int index, const Bytes *contents)
+{
+	OwnerReading *reading = arg;
+	MemoryContext caller;
+	ErrorData *error;
+
+	progress_advance(1);
+	if (contents == NULL || contents->len == 0)
+		return;
+	reading->index = index;
+	reading->contents = *contents;
+
+	/* What cannot be unpacked is nobody's metadata. */
+	caller = MemoryContextSwitchTo(reading->scratch);
+	error = db_try(find_owner, reading);
+	if (error != NULL && error->sqlerrcode != ERRCODE_DATA_CORRUPTED)
+		ReThrowError(error);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(reading->scratch);
+}
+
+Ownership *
+orphan_owners_read(const Table *table, const List *files)
+{
+	int count = list_length(files);
+	ReadRequest *requests = palloc(sizeof(ReadRequest) * count);
+	OwnerReading reading = {
+		table, files, palloc0(sizeof(Ownership) * count), CurrentMemoryContext,
+		AllocSetContextCreate(CurrentMemoryContext, "icemaint uuid", ALLOCSET_DEFAULT_SIZES)};
+
+	for (int i = 0; i < count; i++)
+		requests[i] =
+			(ReadRequest){((const FileInfo *) list_nth(files, i))->location, 0, STORAGE_WHOLE_FILE};
+	progress_phase("reading old metadata files", count);
+	storage_read_many(table->storage, requests, count, metadata_file_arrived, &reading);
+	MemoryContextDelete(reading.scratch);
+	return reading.owners;
+}
+
+typedef struct Unknowns
+{
+	const LiveFiles *own;
+	List *files;
+	MemoryContext context;
+} Unknowns;
+
+static bool
+note_unknown_metadata_file(void *arg, const FileInfo *file)
+{
+	Unknowns *unknowns = arg;
+	const char *name = path_file_name(file->location);
+
+	if (!file->is_directory && metadata_is_file_name(name) &&
+		path_set_match(unknowns->own->paths, bytes_of_string(file->location)) != PATH_PRESENT)
+		unknowns->files = orphan_listing_keep(unknowns->files, file, unknowns->context);
+	return false;
+}
+
+static List *
+unknown_metadata_files(const OrphanListing *listing, const Table *table)
+{
+	LiveFiles *own = live_files_create(table);
+	Unknowns unknowns = {own, NIL, CurrentMemoryContext};
+	char *directory = metadata_metadata_directory(table->metadata);
+	ListCell *cell;
+
+	live_files_add_metadata(own, table);
+	foreach(cell, listing != NULL ? listing->metadata_files : NIL)
+		note_unknown_metadata_file(&unknowns, lfirst(cell));
+	if (listing == NULL || !orphan_listing_covers(listing, path_join(directory, "file")))
+		storage_list_children(table->storage, directory, note_unknown_metadata_file, &unknowns);
+	return unknowns.files;
+}
+
+static bool
+is_among(const char *uuid, const List *uuids)
+{
+	ListCell *cell;
+
+	foreach(cell, uuids)
+	{
+		if (lfirst(cell) != NULL && pg_strcasecmp(uuid, lfirst(cell)) == 0)
+			return true;
+	}
+	return false;
+}
+
+void
+orphan_owners_check(const Table *table, const OrphanListing *listing, const List *ignored_uuids)
+{
+	List *files = unknown_metadata_files(listing, table);
+	const Ownership *owners = orphan_owners_read(table, files);
+	List *accepted = lappend(list_copy(ignored_uuids), unconstify(char *, table->metadata->uuid));
+
+	for (int i = 0; i < list_length(files); i++)
+	{
+		const FileInfo *file = list_nth(files, i);
+		const char *uuid = owners[i].uuid;
+
+		if (uuid != NULL && !is_among(uuid, accepted))
+			ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+					errmsg("the location of table %s is shared: \"%s\" belongs to another table, "
+						   "with the uuid %s",
+						   table->label, file->location, uuid),
+					errhint("If that table was dropped and its files may go, pass options => "
+							"'{\"ignore_table_uuids\": [\"%s\"]}'.",
+							uuid));
+
+		/* Unless it was committed to this very catalog, after we loaded the table. */
+		if (owners[i].supersedes &&
+			strcmp(catalog_reload(table)->metadata_file, table->metadata_file) == 0)
+			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("the catalog's entry for table %s is stale: \"%s\" is several commits "
+						   "ahead of it",
+						   table->label, file->location),
+					errhint("The table may have moved to another catalog, or this one was restored "
+							"from a backup. Its newer files would be taken for orphans."));
+	}
+}

@@ -1,0 +1,74 @@
+/*
+ * links.c
+ *	  Where local files really lie, at the cost of one look for each directory.
+ */
+#include "postgres.h"
+
+#include "lib/stringinfo.h"
+
+#include "base/path.h"
+#include "base/string_map.h"
+#include "storage/links.h"
+
+struct Links
+{
+	MemoryContext context;
+	Storage *storage;
+	StringMap *directories;	  /* the real path of each, or "" if it has no link */
+	StringInfoData directory; /* the last one asked about */
+	const char *real;
+	StringInfoData resolved;
+};
+
+Links *
+links_create(Storage *storage)
+{
+	Links *links = palloc(sizeof(Links));
+
+	*links =
+		(Links){CurrentMemoryContext, storage, string_map_create(CurrentMemoryContext), .real = ""};
+	initStringInfo(&links->directory);
+	initStringInfo(&links->resolved);
+	return links;
+}
+
+static const char *
+look_up(const Links *links, const char *directory)
+{
+	void **slot;
+
+	if (!path_has_scheme(directory, "file"))
+		return "";
+	slot = string_map_slot(links->directories, directory);
+	if (*slot == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(links->context);
+		char *real = storage_resolve_links(links->storage, directory);
+		Bytes spelled = path_parse(bytes_of_string(directory)).path;
+
+		*slot = real != NULL && !bytes_equal(spelled, bytes_of_string(real)) ? real : "";
+		MemoryContextSwitchTo(caller);
+	}
+	return *slot;
+}
+
+Bytes
+links_resolve(Links *links, Bytes location)
+{
+	const char *slash = memrchr(location.data, '/', location.len);
+	Bytes directory = {location.data, slash != NULL ? slash - location.data : 0};
+
+	if (!bytes_equal(directory, (Bytes){links->directory.data, links->directory.len}))
+	{
+		resetStringInfo(&links->directory);
+		appendBinaryStringInfo(&links->directory, directory.data, (int) directory.len);
+		links->real = look_up(links, links->directory.data);
+	}
+	if (*links->real == '\0')
+		return (Bytes){0};
+	resetStringInfo(&links->resolved);
+	appendStringInfoString(&links->resolved, links->real);
+	appendBinaryStringInfo(&links->resolved, location.data + directory.len,
+						   (int) (location.len - directory.len));
+	return (Bytes){links->resolved.data, links->resolved.len};
+}

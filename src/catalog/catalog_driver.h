@@ -43,9 +43,9 @@ typedef struct CatalogDriver
 	bool (*commits_remotely)(const Catalog *catalog);
 } CatalogDriver;
 
-extern const CatalogDriver sql_catalog_driver __attribute__((weak));
-extern const CatalogDriver rest_catalog_driver __attribute__((weak));
-extern const CatalogDriver hadoop_catalog_driver __attribute__((weak));
-extern const CatalogDriver hive_catalog_driver __attribute__((weak));
+extern const CatalogDriver sql_catalog_driver;
+extern const CatalogDriver rest_catalog_driver;
+extern const CatalogDriver hadoop_catalog_driver;
+extern const CatalogDriver hive_catalog_driver;
 
 #endif

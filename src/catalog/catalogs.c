@@ -45,7 +45,7 @@ find_type(const char *type)
 
 	for (size_t i = 0; i < lengthof(types); i++)
 	{
-		if (pg_strcasecmp(trimmed, types[i].spelling) == 0 && types[i].driver != NULL)
+		if (pg_strcasecmp(trimmed, types[i].spelling) == 0)
 			return i;
 	}
 	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),

@@ -8,10 +8,10 @@
 #include "ops/operation.h"
 
 extern void delegate_check(const Operation *operation, const Arguments *arguments,
-						   const EngineConfig *engine) __attribute__((weak));
-extern void delegate_run(const Operation *operation, Task *task) __attribute__((weak));
+						   const EngineConfig *engine);
+extern void delegate_run(const Operation *operation, Task *task);
 
 /* After an error or a cancel: stops what the task has running on Spark. */
-extern void delegate_abandon(Task *task) __attribute__((weak));
+extern void delegate_abandon(Task *task);
 
 #endif

@@ -32,8 +32,6 @@ operation_find(const char *name)
 		*c = '-';
 	for (size_t i = 0; i < lengthof(operations); i++)
 	{
-		if (operations[i] == NULL)
-			continue;
 		if (pg_strcasecmp(operations[i]->name, spelled) == 0)
 			return operations[i];
 		names = lappend(names, unconstify(char *, operations[i]->name));

@@ -58,11 +58,11 @@ extern void operation_resume_deletions(Task *task);
 
 extern const Operation expire_snapshots_operation;
 extern const Operation remove_orphan_files_operation;
-extern const Operation rewrite_manifests_operation __attribute__((weak));
-extern const Operation rewrite_data_files_operation __attribute__((weak));
-extern const Operation rewrite_position_delete_files_operation __attribute__((weak));
-extern const Operation inspect_operation __attribute__((weak));
-extern const Operation verify_operation __attribute__((weak));
-extern const Operation maintain_operation __attribute__((weak));
+extern const Operation rewrite_manifests_operation;
+extern const Operation rewrite_data_files_operation;
+extern const Operation rewrite_position_delete_files_operation;
+extern const Operation inspect_operation;
+extern const Operation verify_operation;
+extern const Operation maintain_operation;
 
 #endif

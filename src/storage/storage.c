@@ -39,7 +39,7 @@ storage_check_properties(const json_t *properties)
 {
 	for (size_t i = 0; i < lengthof(drivers); i++)
 	{
-		if (drivers[i] != NULL && drivers[i]->check_properties != NULL)
+		if (drivers[i]->check_properties != NULL)
 			drivers[i]->check_properties(properties);
 	}
 }
@@ -67,7 +67,7 @@ find_backend(Storage *storage, const char *location)
 		location = "hdfs:/";
 	for (size_t i = 0; i < lengthof(drivers); i++)
 	{
-		for (int j = 0; drivers[i] != NULL && drivers[i]->schemes[j] != NULL; j++)
+		for (int j = 0; drivers[i]->schemes[j] != NULL; j++)
 		{
 			if (path_has_scheme(location, drivers[i]->schemes[j]))
 				return open_backend(storage, i);

@@ -41,7 +41,7 @@ struct StorageWriter
 };
 
 extern const StorageDriver file_storage_driver;
-extern const StorageDriver s3_storage_driver __attribute__((weak));
-extern const StorageDriver webhdfs_storage_driver __attribute__((weak));
+extern const StorageDriver s3_storage_driver;
+extern const StorageDriver webhdfs_storage_driver;
 
 #endif

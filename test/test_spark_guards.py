@@ -139,6 +139,13 @@ def test_a_location_with_another_tables_metadata_is_not_swept(lake, absent):
     error = lake.cluster.fail("remove_orphan_files", target, engine=absent)
     assert str(dropped.metadata.table_uuid) in error
 
+    options = {
+        "ignore_table_uuids": [str(dropped.metadata.table_uuid)],
+        "ignore_unreadable_tables": True,
+    }
+    error = lake.cluster.fail("remove_orphan_files", target, options=options, engine=absent)
+    assert "could not reach" in error
+
 
 @pytest.mark.parametrize("operation", REWRITING)
 @pytest.mark.parametrize("key", ["refresh-state", "dependsOnTables"])

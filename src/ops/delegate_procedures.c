@@ -166,15 +166,16 @@ add_orphan_options(SparkStatement *call, const Arguments *arguments, bool list_b
 static void
 check_orphans(const Arguments *arguments)
 {
-	static const char *const known[] = {"prefix_mismatch_mode",
-										"equal_schemes",
-										"equal_authorities",
-										"ignore_table_uuids",
-										"max_concurrent_deletes",
-										"prefix_listing",
-										NULL};
+	List *known = list_make2("max_concurrent_deletes", "prefix_listing");
+	const char **names;
 
-	property_check_keys(arguments->options, known, "remove_orphan_files on Spark");
+	for (const char *const *name = orphan_option_names; *name != NULL; name++)
+		known = lappend(known, unconstify(char *, *name));
+	names = palloc0((list_length(known) + 1) * sizeof(*names));
+	for (int i = 0; i < list_length(known); i++)
+		names[i] = list_nth(known, i);
+
+	property_check_keys(arguments->options, names, "remove_orphan_files on Spark");
 	(void) orphan_options_parse(arguments->options);
 	add_orphan_options(spark_statement(""), arguments, false);
 	(void) guard_orphan_cutoff(arguments);

@@ -11,6 +11,7 @@ from harness import handmade, merging
 from harness.merging import compact, schema_of
 from harness.parquet import chunks, page_headers, read_struct
 from harness.proxy import ALWAYS
+from harness.random_rows import parquet_bytes
 
 pytestmark = [pytest.mark.servers, pytest.mark.xdist_group("s3")]
 
@@ -39,6 +40,19 @@ def test_a_small_file_takes_two_requests_and_they_overlap(s3_lake, proxy_for):
     assert compact(s3_lake, table).result["rewritten-data-files"] == 24
     assert not together.broken
     assert len(proxy.seen("GET|HEAD", r"\.parquet")) == 2 * 24 + 1
+
+
+def test_refusals_that_show_in_the_rows_cost_one_more_try_in_all(s3_lake, proxy_for):
+    table = merging.create(s3_lake, schema_of())
+    ids = pa.schema([pa.field("id", pa.int64(), metadata={"PARQUET:field_id": "1"})])
+    contents = [parquet_bytes(pa.table([[id]], ids)) for id in [1, None] * 6]
+    handmade.commit(s3_lake, table, *(merging.stored(s3_lake, table, one, 1) for one in contents))
+    proxy = proxy_for(s3_lake, "s3.endpoint")
+
+    result = compact(s3_lake, table).result
+
+    assert (result["rewritten-data-files"], result["skipped-data-files"]) == (6, 6)
+    assert len(proxy.seen("GET", r"\.parquet")) == 12 + 12 + 6 + 1
 
 
 def with_another_value(contents):

@@ -247,3 +247,23 @@ def test_sorted_columns_keep_bounds_under_a_lesser_default(lake):
     add_rows(lake, table, [{"id": 1, "c2": "y" * 30}])
     compact(lake, table)
     assert modes(data_files(lake, table)[0]) == {2: 16}
+
+
+def test_without_a_level_zstd_comes_near_its_usual_one(lake):
+    rng = Random(0)
+    words = [rng.randbytes(rng.randint(2, 5)).hex() for _ in range(5000)]
+    rows = [
+        {"id": id, "c2": " ".join(rng.choices(words, k=6)), "c3": rng.randbytes(16).hex()}
+        for id in range(20_000)
+    ]
+    sizes = []
+    for level in ({}, {PARQUET + "compression-level": 3}):
+        properties = {PARQUET + "compression-codec": "zstd", PARQUET + "page-row-limit": 4000}
+        table = merging.create(
+            lake, schema_of(TEXT, TEXT), properties | level, name=f"t{len(level)}"
+        )
+        add_rows(lake, table, rows)
+        compact(lake, table)
+        sizes.append(metric(data_files(lake, table)[0], "column_sizes"))
+    assert sizes[0] != sizes[1]
+    assert all(sizes[0][id] <= 1.03 * sizes[1][id] for id in sizes[1])

@@ -1,6 +1,6 @@
 """Compaction of many small files, beside Spark's rewrite_data_files: time, size and memory.
 
-An argument gives another number of files than 1,000. Each has 10,000 rows.
+Arguments: the number of files of 10,000 rows (1,000), and of timed runs (3).
 """
 
 import contextlib
@@ -30,7 +30,7 @@ from harness.spark import Spark, SparkServer
 
 FILES = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
 ROWS_PER_FILE = 10_000
-RUNS = 3
+RUNS = int(sys.argv[2]) if len(sys.argv) > 2 else 3
 MB = 1 << 20
 ROW_GROUP_SIZE = 128 * MB
 
@@ -195,19 +195,18 @@ def main() -> None:
         ours = median_cost(lake, "ours", inputs, lambda table: by_icemaint(lake, table))
         report("icemaint", ours)
 
-        table = table_of(lake, "larger", inputs * 4)
+        table = table_of(lake, "larger", inputs * 3)
         larger = by_icemaint(lake, table)
-        larger.size = checked_size(lake, table, 4 * FILES)
-        report("icemaint, 4 times as many", larger)
+        larger.size = checked_size(lake, table, 3 * FILES)
+        report("icemaint, 3 times as many", larger)
         shutil.rmtree(local_path(table.location()))
 
-        with SparkServer(FULL_SPEED) as server:
-            spark, pid = Spark(server.remote), server.process.pid
+        with SparkServer(FULL_SPEED) as server, contextlib.closing(Spark(server.remote)) as spark:
+            pid = server.process.pid
             theirs = median_cost(lake, "theirs", inputs, lambda t: by_spark(lake, t, spark, pid))
             report("Spark, warm", theirs)
             digest = "SELECT count(*), bit_xor(xxhash64(*)) FROM db."
             assert spark.sql(lake, digest + "ours0") == spark.sql(lake, digest + "theirs0")
-            spark.close()
 
         bound = cluster.value("SELECT pg_size_bytes(current_setting('icemaint.work_mem'))")
         memory = max(ours.memory, larger.memory) / (bound + ROW_GROUP_SIZE)

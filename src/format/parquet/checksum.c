@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include <libdeflate.h>
+#define XXH_INLINE_ALL /* it is called for every value */
 #include <xxhash.h>
 
 #include "format/parquet/checksum.h"

@@ -5,6 +5,10 @@
  * A chunk starts with a dictionary. It turns plain for good if the first page is no smaller that
  * way, or once the dictionary is full; earlier pages stay as they are. A page ends only where a row
  * does, which the page index requires.
+ *
+ * Compression is most of the work, and on many columns zstd's faster levels do as well as its usual
+ * one in a fraction of the time. So unless a level is asked for, a long chunk tries them now and
+ * then on a page.
  */
 #include "postgres.h"
 
@@ -17,11 +21,15 @@
 #include "format/parquet/rle.h"
 
 #define INDEX_BOUND_LENGTH 64
+#define USUAL_ZSTD_LEVEL 3
+#define LEVEL_TRIAL_PERIOD 32 /* pages */
+#define LEVEL_TOLERANCE 1.02
 
 struct ColumnWriter
 {
 	EncodedChunk chunk;
 	PageScratch *scratch;
+	int level;
 
 	Dictionary *dictionary; /* or NULL */
 	bool is_plain;
@@ -57,6 +65,7 @@ column_writer_create(const ParquetNode *column, const ParquetOptions *options, P
 	writer->chunk.column = column;
 	writer->chunk.options = options;
 	writer->scratch = scratch;
+	writer->level = options->level;
 	writer->is_plain = !own->dictionary || column->type == PARQUET_BOOLEAN;
 	if (!writer->is_plain)
 		writer->dictionary = dictionary_create(column->width);
@@ -108,6 +117,30 @@ turn_plain(ColumnWriter *writer)
 		pfree(writer->dictionary->plain.data);
 }
 
+static int
+zstd_size(Bytes body, int level, StringInfo scratch)
+{
+	resetStringInfo(scratch);
+	codec_compress(CODEC_ZSTD, level, body, scratch);
+	return scratch->len;
+}
+
+static void
+review_level(ColumnWriter *writer, Bytes body)
+{
+	const ParquetOptions *options = writer->chunk.options;
+	StringInfo scratch = &writer->scratch->stored;
+	double allowed;
+
+	if (options->codec != CODEC_ZSTD || options->level != CODEC_DEFAULT_LEVEL ||
+		list_length(writer->chunk.pages) % LEVEL_TRIAL_PERIOD != 1)
+		return;
+	allowed = zstd_size(body, USUAL_ZSTD_LEVEL, scratch) * LEVEL_TOLERANCE;
+	writer->level = 1;
+	while (writer->level < USUAL_ZSTD_LEVEL && zstd_size(body, writer->level, scratch) > allowed)
+		writer->level++;
+}
+
 /* Compresses all of the body but the levels that the header counts apart. */
 static Bytes
 store_page(ColumnWriter *writer, PageHeader *header, Bytes body)
@@ -115,13 +148,13 @@ store_page(ColumnWriter *writer, PageHeader *header, Bytes body)
 	const ParquetOptions *options = writer->chunk.options;
 	StringInfo stored = &writer->scratch->stored;
 	StringInfo head = &writer->scratch->header;
-	int levels = header->rep_size + header->def_size;
+	int apart = header->rep_size + header->def_size;
+	int level = header->type == PAGE_DICTIONARY ? options->level : writer->level;
 	char *page;
 
 	resetStringInfo(stored);
-	appendBinaryStringInfo(stored, body.data, levels);
-	codec_compress(options->codec, options->level, (Bytes){body.data + levels, body.len - levels},
-				   stored);
+	appendBinaryStringInfo(stored, body.data, apart);
+	codec_compress(options->codec, level, (Bytes){body.data + apart, body.len - apart}, stored);
 	header->plain_size = (int) body.len;
 	header->stored_size = stored->len;
 	header->crc = libdeflate_crc32(0, stored->data, stored->len);
@@ -250,6 +283,7 @@ finish_page(ColumnWriter *writer)
 		writer->dictionary_count = writer->dictionary->count;
 		writer->dictionary_len = writer->dictionary->plain.len;
 	}
+	review_level(writer, contents_of(body));
 	page->stored = store_page(writer, &header, contents_of(body));
 	page->first_row = chunk->nrows;
 	page->statistics = take_page_statistics(writer);

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#define XXH_INLINE_ALL /* it is called for every value */
 #include <xxhash.h>
 
 #include "format/parquet/dictionary.h"

@@ -102,7 +102,7 @@ window_load(ParquetFile *file, Window *window, int64 start, int64 end)
 {
 	Fetch fetch = fetch_begin((end - start) / PIECE_SIZE + 1);
 
-	if (window->room < (size_t) (end - start))
+	if (window->room == 0 || window->room < (size_t) (end - start))
 	{
 		if (window->room > 0)
 			pfree(window->data);

@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "port/pg_bitutils.h"
 #include "utils/memutils.h"
 
 #include "base/progress.h"
@@ -17,7 +18,7 @@
 #include "iceberg/merge/field_reader.h"
 #include "iceberg/merge/output.h"
 
-#define LEAST_WORK_MEM 1024 /* kilobytes; a page alone takes as much */
+#define LEAST_WORK_MEM 1024		   /* kilobytes; a page alone takes as much */
 #define MAX_ROWS ((int64) 1 << 32) /* of one input; keeps its bitmap within one allocation */
 
 /* An input that is being copied. */
@@ -154,10 +155,15 @@ merger_check(Merger *merger, MergeInput *inputs, int ninputs)
 static int64
 count_kept(const RowRange *range)
 {
+	int64 end = range->first + range->count;
 	int64 kept = range->count;
 
-	for (int64 i = 0; i < range->count && range->deleted != NULL; i++)
-		kept -= row_is_deleted(range->deleted, range->first + i);
+	for (int64 row = range->first; row < end && range->deleted != NULL; row = (row | 63) + 1)
+	{
+		uint64 bits = range->deleted[row / 64] >> row % 64;
+
+		kept -= pg_popcount64(end - row < 64 ? bits & ((UINT64CONST(1) << (end - row)) - 1) : bits);
+	}
 	return kept;
 }
 
@@ -206,7 +212,7 @@ copy_row_group(const Copy *copy, const RowRange *whole)
 	}
 }
 
-/* Stops at the first refusal. */
+/* Reads on after a refusal, or the caller might start over once for each input that has one. */
 static void
 copy_inputs(const InputSet *set, Output *output)
 {
@@ -230,7 +236,7 @@ copy_inputs(const InputSet *set, Output *output)
 		}
 		input_refuse(merger, set->inputs[i], copy.file->refusal);
 		if (copy.file->refusal != NULL)
-			return;
+			output_abandon(output);
 		progress_advance(1);
 	}
 }

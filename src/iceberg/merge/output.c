@@ -30,6 +30,7 @@ struct Output
 	int64 closed_size; /* of those */
 	int64 rows_passed; /* of the input, deleted or not */
 	int64 rows_left;
+	bool is_abandoned;
 	double input_size; /* of the rows appended, before compression */
 };
 
@@ -85,6 +86,8 @@ output_slice_rows(const Output *output, double row_size)
 	double rows = (double) (group_goal(output) - output->progress.pending) / (ratio * row_size);
 	double unpaged_rows = spare_memory / UNPAGED_ENTRY_SIZE / layout->parquet->ncolumns;
 
+	if (output->is_abandoned)
+		return PG_INT64_MAX;
 	rows = Max(rows, LEAST_SLICE_ROWS);
 	rows = Min(rows, spare_memory / (Max(ratio, 1) * row_size));
 	if (unpaged_rows < (double) layout->options.page_rows)
@@ -110,7 +113,7 @@ output_append(Output *output, int column, const Batch *batch)
 {
 	const Merger *merger = output->merger;
 
-	if (batch->nentries == 0)
+	if (batch->nentries == 0 || output->is_abandoned)
 		return;
 	if (output->writer == NULL)
 		open_file(output);
@@ -157,7 +160,7 @@ output_end_slice(Output *output, int64 rows, int64 kept, double row_size)
 	output->rows_passed += rows;
 	output->rows_left -= rows;
 	output->input_size += (double) kept * row_size;
-	if (kept == 0)
+	if (kept == 0 || output->is_abandoned)
 		return;
 
 	output->progress = parquet_writer_progress(output->writer);
@@ -169,6 +172,14 @@ output_end_slice(Output *output, int64 rows, int64 kept, double row_size)
 	output->progress = parquet_writer_progress(output->writer);
 	if (output->progress.written >= target - target / FILE_TOLERANCE && !is_last_file(output))
 		close_file(output);
+}
+
+void
+output_abandon(Output *output)
+{
+	output->is_abandoned = true;
+	output->writer = NULL;
+	MemoryContextReset(output->file_context);
 }
 
 List *

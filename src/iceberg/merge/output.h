@@ -23,6 +23,9 @@ extern void output_append(Output *output, int column, const Batch *batch);
 /* Of the input's rows in the slice, "kept" were appended. */
 extern void output_end_slice(Output *output, int64 rows, int64 kept, double row_size);
 
+/* From now on, rows are taken and thrown away. Do not finish it. */
+extern void output_abandon(Output *output);
+
 /* A List of DataFile in the merger's context for results. */
 extern List *output_finish(Output *output);
 

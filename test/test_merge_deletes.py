@@ -198,3 +198,13 @@ def test_a_row_group_larger_than_memory_is_merged_in_pieces(any_lake, little_mem
     commit(any_lake, table, position_deletes(any_lake, table, {path: [0, len(rows) - 1]}))
     compact(any_lake, table)
     assert merging.stored_rows(any_lake, table).to_pylist() == rows[1:-1]
+
+
+def test_a_wide_table_gets_smaller_pages_and_not_smaller_row_groups(lake, little_memory):
+    properties = {"write.parquet.row-group-size-bytes": little_memory}
+    table = merging.create(lake, schema_of(*[t.LongType()] * 29), properties)
+    columns = {field.name: [1, 2, 3, 4] * 2500 for field in table.schema().fields}
+    commit(lake, table, *(handmade.data_file(lake, table, pa.table(columns)) for _ in range(2)))
+    compact(lake, table)
+    [merged] = merging.data_files(lake, table)
+    assert (merged["record_count"], len(merged["split_offsets"])) == (20_000, 1)

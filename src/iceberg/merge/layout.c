@@ -10,6 +10,8 @@
 #define MEGABYTES(count) ((int64) (count) << 20)
 #define PARQUET_PROPERTY(name) "write.parquet." name
 #define LINEAGE_VERSION 3
+#define LEAST_PAGE_MEMORY 8192
+#define UNPAGED_ROW_SIZE 16 /* about what its levels and dictionary number take */
 #define CLOCK_COLUMN(kind, time_unit, utc)                                                         \
 	{                                                                                              \
 		.type = PARQUET_INT64, .width = 8, .logical = {                                            \
@@ -291,8 +293,17 @@ read_options(Layout *layout, const json_t *properties)
 	options->value = json_to_text(layout->schema->json);
 }
 
+/* Otherwise a wide table's unfinished pages would take the memory of its row group. */
+static void
+limit_pages(ParquetOptions *options, int64 memory)
+{
+	memory = Max(memory, LEAST_PAGE_MEMORY);
+	options->page_size = Min(options->page_size, memory / 2); /* buffers grow by doubling */
+	options->page_rows = Min(options->page_rows, memory / UNPAGED_ROW_SIZE);
+}
+
 Layout *
-layout_create(const TableMetadata *metadata)
+layout_create(const TableMetadata *metadata, int64 page_memory)
 {
 	const char *format = property_string(metadata->properties, "write.format.default");
 	Layout *layout = palloc0(sizeof(Layout));
@@ -304,7 +315,9 @@ layout_create(const TableMetadata *metadata)
 		layout->refusal = psprintf("its files are to be written as \"%s\"", format);
 	layout->schema = schema_current(metadata);
 	build_schema(layout, metadata->format_version >= LINEAGE_VERSION);
-	if (layout->refusal == NULL)
-		read_options(layout, metadata->properties);
+	if (layout->refusal != NULL)
+		return layout;
+	read_options(layout, metadata->properties);
+	limit_pages(&layout->options, page_memory / layout->parquet->ncolumns);
 	return layout;
 }

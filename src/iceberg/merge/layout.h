@@ -23,7 +23,8 @@ typedef struct Layout
 	int64 row_group_size;
 } Layout;
 
-extern Layout *layout_create(const TableMetadata *metadata);
+/* The pages being filled, one for each column, are to fit in "page_memory" bytes. */
+extern Layout *layout_create(const TableMetadata *metadata, int64 page_memory);
 
 /* How a primitive field's values are stored. False if we do not write its type. */
 extern bool layout_column_type(const FieldType *type, ParquetNode *column);

@@ -14,7 +14,6 @@
 #define MOST_SLICE_ROWS 1000000
 #define GROUP_TOLERANCE 32 /* a row group is full within this fraction of its size */
 #define FILE_TOLERANCE 10
-#define UNPAGED_ENTRY_SIZE 16 /* about what an entry takes until its page is compressed */
 
 /* No estimate is so wrong, short of a file that was made to expand. */
 #define HOPELESS_OVERRUN ((int64) 1024 * 1024 * 1024)
@@ -80,18 +79,14 @@ group_goal(const Output *output)
 int64
 output_slice_rows(const Output *output, double row_size)
 {
-	const Layout *layout = output->merger->layout;
 	double spare_memory = 2.0 * (double) output->merger->eighth;
 	double ratio = output->input_size > 0 ? total_size(output) / output->input_size : 1;
 	double rows = (double) (group_goal(output) - output->progress.pending) / (ratio * row_size);
-	double unpaged_rows = spare_memory / UNPAGED_ENTRY_SIZE / layout->parquet->ncolumns;
 
 	if (output->is_abandoned)
 		return PG_INT64_MAX;
 	rows = Max(rows, LEAST_SLICE_ROWS);
 	rows = Min(rows, spare_memory / (Max(ratio, 1) * row_size));
-	if (unpaged_rows < (double) layout->options.page_rows)
-		rows = Min(rows, unpaged_rows);
 	return (int64) Max(Min(rows, MOST_SLICE_ROWS), 1);
 }
 

@@ -221,6 +221,35 @@ def test_not_found_from_a_gateway_is_not_a_missing_file(churned, proxy):
     assert len(churned.table.snapshots()) == 3
 
 
+def test_success_from_a_gateway_is_not_a_written_file(churned, proxy):
+    proxy.on("PUT", "json$", reply(200, b"<html>Sign in</html>"), ALWAYS)
+    churned.assert_failed(churned.expire(), "could not write", "s3.endpoint")
+    assert len(churned.table.snapshots()) == 3
+
+
+def test_cancelled_deletion_reports_the_keys_that_are_gone(churned, proxy):
+    """The busy key is sent by itself only once the reply to the batch has been read."""
+    cluster, release = churned.lake.cluster, threading.Event()
+    [gone], [busy] = churned.stray("data/gone"), churned.stray("data/busy")
+
+    def fail_one(request):
+        request.forward()
+        error = f"<Error><Key>{busy.split('/', 3)[3]}</Key><Code>SlowDown</Code></Error>"
+        return Response(200, f"<DeleteResult>{error}</DeleteResult>".encode())
+
+    proxy.on("POST", "delete", fail_one)
+    hanging = proxy.on("DELETE", "busy", lambda _: release.wait() and None)
+    operation = cluster.submit("remove_orphan_files", churned.target, older_than=moment())
+    try:
+        eventually(lambda: hanging.used, "the request")
+        cluster.sql("SELECT icemaint.cancel_operation(%s)", operation)
+        assert cluster.wait(operation, "30 s").status == "cancelled"
+    finally:
+        release.set()
+    assert cluster.files(operation, "deleted") == {gone}
+    assert cluster.files(operation, "skipped") == {busy}
+
+
 def test_partly_failed_batch_delete_reports_the_key_and_retries_what_may_pass(churned, proxy):
     [denied], [busy] = churned.stray("data/denied"), churned.stray("data/busy")
     [other] = churned.stray("data/other")
@@ -302,6 +331,11 @@ def test_large_file_is_uploaded_in_parts_through_faults(s3_lake, bulky, proxy):
     assert sorted(bulky.scan().to_arrow()["noise"].to_pylist()) == before
 
 
+def open_uploads(lake):
+    uploads = lake.store.client.list_multipart_uploads(Bucket="lake").get("Uploads", [])
+    return [upload for upload in uploads if upload["Key"].startswith(lake.name + "/")]
+
+
 def test_failed_upload_leaves_no_parts_behind(s3_lake, bulky, proxy):
     before = s3_lake.files()
     proxy.on("PUT", "partNumber=3", s3_error(403, "AccessDenied"), ALWAYS)
@@ -309,8 +343,7 @@ def test_failed_upload_leaves_no_parts_behind(s3_lake, bulky, proxy):
         "rewrite_data_files", s3_lake.target(bulky), options={"rewrite-all": True}
     )
     assert "AccessDenied" in error and s3_lake.files() == before
-    uploads = s3_lake.store.client.list_multipart_uploads(Bucket="lake").get("Uploads", [])
-    assert not [upload for upload in uploads if upload["Key"].startswith(s3_lake.name + "/")]
+    assert not open_uploads(s3_lake)
 
 
 def test_new_objects_get_the_encryption_and_storage_class_that_is_set(churned, proxy):

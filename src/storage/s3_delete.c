@@ -56,9 +56,11 @@ take_batch(Deletion *deletion)
 		config = own;
 		bucket = object.bucket;
 		file->error = *object.key == '\0' ? "it is a bucket" : NULL;
-		if (file->error == NULL && fits_xml(object.key))
+		if (file->error != NULL)
+			file->done = true;
+		else if (fits_xml(object.key))
 			batch = lappend(batch, file);
-		else if (file->error == NULL)
+		else
 			deletion->singles[deletion->nsingles++] = file;
 	}
 	return batch;
@@ -143,11 +145,15 @@ settle_key(Deletion *deletion, DeleteRequest *file, const json_t *errors)
 	const char *code = json_string_value(json_array_get(error, 0));
 
 	if (errors == NULL || (error != NULL && s3_is_transient_code(code)))
+	{
 		deletion->singles[deletion->nsingles++] = file;
-	else if (error != NULL && strcmp(code, "NoSuchKey") != 0)
+		return;
+	}
+	if (error != NULL && strcmp(code, "NoSuchKey") != 0)
 		file->error = MemoryContextStrdup(
 			deletion->caller,
 			psprintf("%s: %s", code, json_string_value(json_array_get(error, 1))));
+	file->done = true;
 }
 
 static void
@@ -167,9 +173,20 @@ finish_batch(Deletion *deletion, const HttpRequest *request, const HttpResponse 
 		DeleteRequest *file = lfirst(cell);
 
 		file->error = failure;
+		file->done = failure != NULL;
 		if (failure == NULL)
 			settle_key(deletion, file, errors);
 	}
+}
+
+static void
+finish_single(const Deletion *deletion, const HttpRequest *request, const HttpResponse *response)
+{
+	DeleteRequest *file = ((const S3Call *) request->arg)->item;
+
+	if (!s3_succeeded(response) && strcmp(s3_error_code(response), "NoSuchKey") != 0)
+		file->error = MemoryContextStrdup(deletion->caller, s3_describe(request, response));
+	file->done = true;
 }
 
 static void
@@ -181,9 +198,8 @@ finish_deletion(void *arg, const HttpRequest *request, const HttpResponse *respo
 	MemoryContextSwitchTo(call->context);
 	if (strcmp(request->method, "POST") == 0)
 		finish_batch(deletion, request, response);
-	else if (!s3_succeeded(response) && strcmp(s3_error_code(response), "NoSuchKey") != 0)
-		((DeleteRequest *) call->item)->error =
-			MemoryContextStrdup(deletion->caller, s3_describe(request, response));
+	else
+		finish_single(deletion, request, response);
 	MemoryContextSwitchTo(deletion->caller);
 }
 

@@ -10,9 +10,11 @@
 
 #include "base/xml.h"
 #include "storage/s3.h"
+#include "storage/s3_uploads.h"
 
 #define BUFFER_BYTES ((size_t) 32 * 1024 * 1024)
 #define PARTS_AT_ONCE 4
+#define ABORT_TIMEOUT_SECONDS 5
 #define LARGEST_PART_BYTES ((size_t) 256 * 1024 * 1024)
 
 typedef struct S3Writer
@@ -56,12 +58,24 @@ begin_new_object(HttpRequest *request, const S3Writer *writer, const char *metho
 static void
 abort_and_fail(const S3Writer *writer, const HttpRequest *failed, const HttpResponse *response)
 {
-	HttpRequest request = {.timeout_seconds = 5};
+	HttpRequest request = {.timeout_seconds = ABORT_TIMEOUT_SECONDS};
 
 	begin_in_upload(&request, writer, "DELETE");
 	request.retries = 1;
 	(void) http_send(&request);
+	s3_uploads_forget(writer->upload_id);
 	s3_fail(failed, response, "write");
+}
+
+/* A signature lasts for 15 minutes, so this is repeated as the upload goes on. */
+static void
+prepare_abort(const S3Writer *writer)
+{
+	HttpRequest request = {.timeout_seconds = ABORT_TIMEOUT_SECONDS};
+
+	begin_in_upload(&request, writer, "DELETE");
+	request.prepare(&request);
+	s3_uploads_remember(writer->upload_id, &request);
 }
 
 static void
@@ -116,6 +130,7 @@ send_parts(S3Writer *writer)
 {
 	if (writer->upload_id == NULL)
 		start_upload(writer);
+	prepare_abort(writer);
 	writer->sent = 0;
 	http_send_many(next_part, finish_part, writer);
 	resetStringInfo(&writer->buffer);
@@ -209,7 +224,9 @@ put_object(const S3Writer *writer)
 	/* What is in the way may be our own earlier try. */
 	if (response->status == 412 && writer->mode == WRITE_EXCLUSIVE)
 		return holds(writer, request.body);
-	if (!s3_succeeded(response))
+
+	/* A gateway's own 200 has no ETag, and a commit would then name a file that is not there. */
+	if (!s3_succeeded(response) || http_response_header(response, "ETag") == NULL)
 		s3_fail(&request, response, "write");
 	return true;
 }
@@ -227,6 +244,7 @@ writer_finish(StorageWriter *base)
 	{
 		send_parts(writer);
 		complete_upload(writer);
+		s3_uploads_forget(writer->upload_id);
 	}
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(writer->context);

@@ -84,6 +84,67 @@ def test_server_without_views_or_nested_namespaces_is_listed(lake, proxy, nested
     assert lake.objects() == {"db.t": "table"}
 
 
+def test_namespace_whose_parent_the_server_does_not_have_is_listed(lake, proxy):
+    lake.create("a.b.t")
+    proxy.on("GET", r"/namespaces\?pageToken", reply(200, {"namespaces": [["a", "b"]]}), ALWAYS)
+    proxy.on("GET", "/namespaces/a/|parent=a&", rest_error(404, "NoSuchNamespaceException"), ALWAYS)
+    assert lake.objects() == {"a.b.t": "table"}
+
+
+def test_not_found_from_a_gateway_does_not_cut_a_listing_short(lake, proxy):
+    lake.create("a.b.t")
+    proxy.on("GET", "parent=", reply(404, b"<html>nginx</html>"), ALWAYS)
+    with pytest.raises(psycopg2.Error, match="could not list the namespaces.*HTTP 404"):
+        lake.objects()
+
+
+def test_table_whose_metadata_file_is_gone_fails_alone(lake, churned):
+    other = lake.create("other")
+    lake.store.delete(other.metadata_location)
+    lake.configure({"rest.client.max-retries": 0})
+    churned.stray("data/stray")
+
+    churned.assert_swept(churned.sweep())
+    error = lake.cluster.fail("expire_snapshots", lake.target(other))
+    assert other.metadata_location.rpartition("/")[2] in error
+
+
+def failed_to_read(cause):
+    error = {"type": "RuntimeIOException", "message": "Failed to read file: /x.metadata.json"}
+    return reply(500, {"error": error | {"stack": [f"Caused by: {cause}"]}})
+
+
+def test_sweep_passes_over_a_neighbour_only_if_the_server_calls_it_broken(lake, churned, proxy):
+    other = lake.create("other")
+    lake.configure({"rest.client.max-retries": 0})
+    for answer in [
+        failed_to_read("java.net.SocketTimeoutException"),
+        edit_json(lambda table: table.pop("metadata-location")),
+    ]:
+        proxy.rules.clear()
+        proxy.on("GET", "/tables/other", answer, ALWAYS)
+        churned.assert_failed(churned.sweep(), "cannot tell whether", "other")
+
+    for answer in [
+        failed_to_read("com.fasterxml.jackson.core.io.JsonEOFException"),
+        rest_error(400, "IllegalArgumentException", "Cannot parse missing int: format-version"),
+        rest_error(404, "NotFoundException", "Location does not exist: s3://x/y.metadata.json"),
+    ]:
+        proxy.rules.clear()
+        proxy.on("GET", "/tables/other", answer, ALWAYS)
+        churned.assert_swept(churned.sweep())
+    assert "Location does not exist" in lake.cluster.fail("expire_snapshots", lake.target(other))
+
+
+def test_secret_is_masked_where_a_long_message_is_cut(lake, proxy):
+    token = "hush" * 100
+    lake.configure({"token": token})
+    proxy.on("GET", "/v1/config", rest_error(400, "BadRequestException", "x" * 900 + token))
+    with pytest.raises(psycopg2.Error, match=r"x\*\*\*") as raised:
+        lake.objects()
+    assert "hush" not in str(raised.value)
+
+
 def test_defaults_yield_to_the_registration_and_overrides_beat_it(lake, proxy):
     def configure(config):
         config["defaults"] |= {"header.A": "default", "header.B": "default"}
@@ -240,7 +301,11 @@ def test_rewrite_that_landed_keeps_its_files_whatever_the_reply(lake, churned, p
     assert len(proxy.seen("POST")) == 1
 
 
-@pytest.mark.parametrize("fault", [hang_up, rest_error(500, "CommitStateUnknownException")])
+@pytest.mark.parametrize(
+    "fault",
+    [hang_up, rest_error(500, "CommitStateUnknownException"), reply(200, b"<html>Sign in</html>")],
+    ids=["none", "unknown", "gateway"],
+)
 def test_commit_in_doubt_deletes_nothing(churned, proxy, fault):
     churned.table.transaction().set_properties(
         {"commit.status-check.num-retries": "1", "commit.status-check.min-wait-ms": "1"}

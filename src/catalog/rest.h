@@ -80,6 +80,12 @@ extern bool rest_not_found(const RestCall *call);
 /* Does the response say that the server has no such route? */
 extern bool rest_is_unsupported(const RestCall *call);
 
+/*
+ * ERRCODE_UNDEFINED_FILE or ERRCODE_DATA_CORRUPTED if the server says that an object's metadata
+ * file is missing or damaged; otherwise zero.
+ */
+extern int rest_broken_metadata_code(const RestCall *call);
+
 /* The server's own words for an error. */
 extern char *rest_describe(const RestCall *call);
 

@@ -92,46 +92,58 @@ list_objects(RestClient *client, List *levels, List **objects)
 	return true;
 }
 
-/* The level of "namespace" that follows "parent"; NULL if it does not lie below that. */
-static const char *
-level_below(const json_t *namespace, const List *parent)
+/* The namespaces that a recursive listing has come upon. */
+typedef struct Found
 {
-	for (int i = 0; i < list_length(parent); i++)
+	List *namespaces;
+	json_t *seen; /* by their spelling in a URL */
+} Found;
+
+/* Some servers name a namespace several levels down, and have none for the levels between. */
+static void
+add_if_below(Found *found, const RestClient *client, const json_t *namespace, const List *parent)
+{
+	List *levels = NIL;
+
+	if (json_array_size(namespace) > MAX_NAMESPACE_DEPTH)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("the namespaces of catalog \"%s\" nest more than %d deep",
+					   client->catalog->config.name, MAX_NAMESPACE_DEPTH));
+	for (int i = 0; i < (int) json_array_size(namespace); i++)
 	{
 		const char *level = json_string_value(json_array_get(namespace, i));
+		const char *key;
 
-		if (level == NULL || strcmp(level, list_nth(parent, i)) != 0)
-			return NULL;
+		if (level == NULL || (i < list_length(parent) && strcmp(level, list_nth(parent, i)) != 0))
+			return;
+		levels = lappend(levels, pstrdup(level));
+		key = rest_namespace(client, levels);
+		if (i >= list_length(parent) && json_object_get(found->seen, key) == NULL)
+		{
+			json_put_int(found->seen, key, 1);
+			found->namespaces = lappend(found->namespaces, list_copy(levels));
+		}
 	}
-	return json_string_value(json_array_get(namespace, list_length(parent)));
 }
 
 /* A server without nested namespaces refuses "parent", or ignores it and names the top ones. */
-static List *
-child_namespaces(RestClient *client, List *parent)
+static void
+find_namespaces_below(Found *found, RestClient *client, const List *parent)
 {
 	static const char action[] = "list the namespaces";
 	RestCall call = {client, psprintf("%s/namespaces?", client->uri)};
-	json_t *seen = json_new_object();
 	const json_t *namespaces;
-	List *children = NIL;
 
 	if (parent != NIL)
 		call.url = psprintf("%sparent=%s&", call.url, rest_namespace(client, parent));
 	namespaces = get_all_pages(&call, "namespaces", action);
-	if (namespaces == NULL && parent == NIL)
+
+	/* Every server has this route, so a 404 that is not its own says nothing about nesting. */
+	if (namespaces == NULL &&
+		(parent == NIL || (call.response->status == 404 && !rest_not_found(&call))))
 		(void) rest_require_reply(&call, action);
-
 	for (size_t i = 0; i < json_array_size(namespaces); i++)
-	{
-		const char *level = level_below(json_array_get(namespaces, i), parent);
-
-		if (level == NULL || json_object_get(seen, level) != NULL)
-			continue;
-		json_put_int(seen, level, 1);
-		children = lappend(children, lappend(list_copy(parent), pstrdup(level)));
-	}
-	return children;
+		add_if_below(found, client, json_array_get(namespaces, i), parent);
 }
 
 static List *
@@ -139,7 +151,7 @@ rest_list(Catalog *catalog, List *levels, bool recursive)
 {
 	RestClient *client = rest_client(catalog);
 	List *objects = NIL;
-	List *waiting;
+	Found found = {NIL, json_new_object()};
 
 	if (levels != NIL && !list_objects(client, levels, &objects))
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_SCHEMA),
@@ -147,17 +159,14 @@ rest_list(Catalog *catalog, List *levels, bool recursive)
 					   catalog->config.name));
 
 	/* A namespace below may be dropped while we list; it is then simply empty. */
-	waiting = recursive ? child_namespaces(client, levels) : NIL;
-	for (int i = 0; i < list_length(waiting); i++)
+	if (recursive)
+		find_namespaces_below(&found, client, levels);
+	for (int i = 0; i < list_length(found.namespaces); i++)
 	{
-		List *namespace = list_nth(waiting, i);
+		List *namespace = list_nth(found.namespaces, i);
 
-		if (list_length(namespace) > MAX_NAMESPACE_DEPTH)
-			ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-					errmsg("the namespaces of catalog \"%s\" nest more than %d deep",
-						   catalog->config.name, MAX_NAMESPACE_DEPTH));
 		if (list_objects(client, namespace, &objects))
-			waiting = list_concat(waiting, child_namespaces(client, namespace));
+			find_namespaces_below(&found, client, namespace);
 	}
 	return objects;
 }

@@ -280,6 +280,40 @@ rest_is_unsupported(const RestCall *call)
 		   (status == 404 && !rest_not_found(call));
 }
 
+/* Java's "Failed to read file" may be the network's fault; only its cause tells. */
+static bool
+is_caused_by_bad_contents(const RestCall *call)
+{
+	static const char *const causes[] = {"JsonParseException", "JsonEOFException", "ZipException"};
+	const json_t *stack = json_object_get(json_object_get(call->reply, "error"), "stack");
+	const char *text = stack != NULL ? json_to_text(stack) : "";
+
+	for (size_t i = 0; i < lengthof(causes); i++)
+	{
+		if (strstr(text, causes[i]) != NULL)
+			return true;
+	}
+	return false;
+}
+
+/* Servers give these as 400, 404, 422, 500 or 503, so the status says nothing. */
+int
+rest_broken_metadata_code(const RestCall *call)
+{
+	const char *type = error_field(call, "type");
+	const char *message = error_field(call, "message");
+
+	if (type == NULL || message == NULL)
+		return 0;
+	if (strcmp(type, "NotFoundException") == 0 && strchr(message, '/') != NULL)
+		return ERRCODE_UNDEFINED_FILE;
+	if (text_has_prefix(message, "Cannot parse missing") ||
+		text_has_prefix(message, "Cannot parse metadata") ||
+		(text_has_prefix(message, "Failed to read file") && is_caused_by_bad_contents(call)))
+		return ERRCODE_DATA_CORRUPTED;
+	return 0;
+}
+
 char *
 rest_describe(const RestCall *call)
 {
@@ -299,9 +333,10 @@ rest_describe(const RestCall *call)
 						url_without_query(call->url));
 
 	/* After its first line, AWS quotes the request that it expected, with the token. */
+	message = rest_without_secrets(call, message);
 	message = text_printable(pnstrdup(message, Min(strcspn(message, "\n"), 1000)));
 	return psprintf("HTTP %d %s%s%s", response->status, type ? type : "", type ? ": " : "",
-					rest_without_secrets(call, message));
+					message);
 }
 
 static const char *

@@ -155,7 +155,8 @@ rest_commit(Commit *commit)
 	RestCall call = {table->client, table->url, request_of(commit), .table_token = table->token};
 	int status = rest_send(&call);
 
-	if (status == 200 || status == 204)
+	/* A 200 without the table may be a gateway's own. */
+	if (status == 200 && json_is_object(json_object_get(call.reply, "metadata")))
 		return COMMIT_DONE;
 	commit->detail = rest_describe(&call);
 

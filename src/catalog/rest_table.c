@@ -24,6 +24,18 @@ rest_may_have_views(const RestClient *client)
 												 rest_has_route(client, VIEWS_ROUTE, true));
 }
 
+static void
+refuse_broken_metadata(const RestCall *call, const char *action)
+{
+	int code = rest_broken_metadata_code(call);
+
+	if (code != 0)
+		ereport(ERROR, errcode(code),
+				errmsg("could not %s of catalog \"%s\": %s", action,
+					   call->client->catalog->config.name, rest_describe(call)),
+				errhint("The catalog has it, but finds its metadata file missing or damaged."));
+}
+
 /*
  * Always with all snapshots, also where none is needed: asked for "refs" only, Iceberg's own server
  * fails on a table that has statistics for an older snapshot.
@@ -44,6 +56,7 @@ rest_get_object(RestCall *call, ObjectName name, bool *is_view)
 		call->wants_credentials = false;
 		rest_send(call);
 	}
+	refuse_broken_metadata(call, action);
 	*is_view = rest_not_found(call);
 	if (*is_view)
 	{
@@ -51,6 +64,7 @@ rest_get_object(RestCall *call, ObjectName name, bool *is_view)
 			return false;
 		call->url = rest_object_url(call->client, "views", name);
 		rest_send(call);
+		refuse_broken_metadata(call, action);
 		if (rest_not_found(call) || rest_is_unsupported(call))
 			return false;
 	}
@@ -172,8 +186,14 @@ rest_load(Table *table)
 
 	if (!rest_get_object(&call, table->name, &is_view))
 		return false;
-	table->metadata_file = json_require_string(call.reply, "metadata-location", table->label);
-	table->json = json_require_object(call.reply, "metadata", table->label);
+	table->metadata_file = json_string_value(json_object_get(call.reply, "metadata-location"));
+	table->json = json_object_get(call.reply, "metadata");
+
+	/* Not ERRCODE_DATA_CORRUPTED: the table may be healthy, and a sweep must not pass over it. */
+	if (table->metadata_file == NULL || json_object_get(table->json, "location") == NULL)
+		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
+				errmsg("the catalog's reply for %s lacks its metadata or \"metadata-location\"",
+					   table->label));
 	table->state = state;
 
 	state->source.lookup = look_up_credentials;

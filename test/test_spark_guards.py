@@ -124,6 +124,16 @@ def test_allowed_locations_hold(lake, absent, operation):
     assert "allowed" in lake.cluster.fail(operation, target, engine=absent)
 
 
+@pytest.mark.parametrize("operation", DELETING + REWRITING)
+def test_file_roots_hold(lake, absent, operation, tmp_path):
+    outside = f"file://{tmp_path}"
+    table = lake.create(properties={"write.data.path": outside})
+    lake.configure({"icemaint.allowed-locations": f"{lake.warehouse},{outside}"})
+    arguments = {"location": outside} if operation == "remove_orphan_files" else {}
+    error = lake.cluster.fail(operation, lake.target(table), engine=absent, **arguments)
+    assert "icemaint.file_roots" in error
+
+
 def test_a_shared_location_is_not_swept(lake, absent):
     table = small_files(lake, 1)
     lake.create("lodger", location=f"{table.location()}/lodger")

@@ -340,6 +340,23 @@ def test_a_stale_copy_of_the_catalog_in_spark_is_refused(lake, spark, spark_remo
     assert "has another table" in error and ids(table) == [0, 1, 7]
 
 
+def test_a_copy_in_spark_with_commits_of_its_own_is_refused(lake, spark, spark_remote):
+    table = small_files(lake, 1)
+    fork = sql_file_lake(lake.cluster)
+    fork.catalog.create_namespace("db")
+    fork.catalog.register_table("db.t", table.metadata_location).overwrite(rows(7))
+    fork.catalog.close()
+    lake.configure({"icemaint.spark-catalog": fork.name})
+    engine = create_engine(lake.cluster, spark_remote, spark_catalog_settings(fork.name, fork))
+
+    outcome = lake.cluster.run(
+        "expire_snapshots", lake.target(table), older_than=moment(), engine=engine
+    )
+
+    assert ids(table) == [0, 1]
+    assert outcome.status == "failed" and "has another table" in outcome.error
+
+
 def test_a_remote_sql_catalog_is_spelled_for_jdbc_and_its_password_is_not_shown(lake, engine):
     cluster = lake.cluster
     table = small_files(lake, 2)

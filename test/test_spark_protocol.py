@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pyarrow as pa
 import pytest
 
+from harness.lake import rows
 from harness.spark_engine import create_engine, small_files
 
 pytestmark = pytest.mark.servers
@@ -26,20 +27,29 @@ def batch(data):
 
 
 @pytest.fixture
-def answer(lake):
-    """Runs orphan removal on a server that answers the procedure with the given messages."""
+def table(lake):
+    return small_files(lake, 1)
+
+
+@pytest.fixture
+def answer(lake, table):
+    """Runs orphan removal on a server that answers the procedure with the given messages.
+
+    `history` gives the metadata files that the server has for the table.
+    """
     import grpc
     from pyspark.sql.connect.proto import ExecutePlanResponse, InterruptResponse
 
-    table = small_files(lake, 1)
     script = []
+    histories = []
 
     def execute(request, _):
         if b"CALL" in request:
             yield from script
             yield ExecutePlanResponse(result_complete={}).SerializeToString()
         else:
-            yield batch(arrow(file=[table.metadata_location], version=["4.1.0"]))
+            files = histories[-1]()
+            yield batch(arrow(file=files, version=["4.1.0"] * len(files)))
 
     nothing = grpc.unary_unary_rpc_method_handler(lambda *_: b"")
     methods = dict.fromkeys(["Config", "ReleaseExecute"], nothing)
@@ -52,7 +62,8 @@ def answer(lake):
     server.start()
     engine = create_engine(lake.cluster, f"sc://127.0.0.1:{port}")
 
-    def run(*messages):
+    def run(*messages, history=lambda: [table.metadata_location]):
+        histories.append(history)
         script[:] = messages
         return lake.cluster.run("remove_orphan_files", lake.target(table), engine=engine)
 
@@ -86,6 +97,22 @@ def test_a_long_result_in_several_batches_is_read_whole(cluster, answer):
 def test_a_response_that_makes_no_sense_fails_the_task(answer, message, complaint):
     outcome = answer(message())
     assert outcome.status == "failed" and complaint in outcome.error
+
+
+def test_the_same_path_on_other_storage_is_another_table(answer, table):
+    elsewhere = table.metadata_location.replace("file://", "hdfs://replica")
+    outcome = answer(batch(arrow(orphan_file_location=["a"])), history=lambda: [elsewhere])
+    assert outcome.status == "failed" and "has another table" in outcome.error
+
+
+def test_a_commit_just_before_spark_looks_does_not_make_another_table(answer, table):
+    def history():
+        before = table.metadata_location
+        table.append(rows(7))
+        return [before, table.metadata_location]
+
+    outcome = answer(batch(arrow(orphan_file_location=["a"])), history=history)
+    assert outcome.status == "succeeded" and len(table.snapshots()) == 2
 
 
 def test_damaged_arrow_data_never_crashes_the_server(answer):

@@ -169,7 +169,11 @@ def test_a_call_that_was_recorded_but_not_sent_runs_after_a_restart(own_lake, sp
         relay.refused = set(range(3, 1000))
         operation = submit_rewrite(own_lake, table, create_engine(cluster, relay.remote))
         eventually(lambda: relay.connections >= 3, "the call", timeout=200)
+        recorded = call_ids(cluster, operation)
         cluster.stop("immediate")
         relay.refused = set()
         cluster.start()
         assert_rewritten_once(cluster, operation, table)
+
+    # Under other ids, a first request that was only delayed would run as well.
+    assert call_ids(cluster, operation) == recorded

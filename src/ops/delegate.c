@@ -123,28 +123,68 @@ open_session(SparkSession *session, const Table *table)
 }
 
 static bool
-lists_file(const json_t *locations, const char *location)
+parts_agree(Bytes one, Bytes other)
 {
-	Bytes path = path_parse(bytes_of_string(location)).path;
+	return one.len == 0 || other.len == 0 || bytes_equal(one, other);
+}
 
-	for (size_t i = json_array_size(locations); i-- > 0;)
+/* A Hadoop table's files have the same paths in every bucket. Spark may fill in what we omit. */
+static bool
+lists_file(const List *locations, const char *location)
+{
+	PathParts sought = path_parse(bytes_of_string(location));
+	ListCell *cell;
+
+	foreach(cell, locations)
 	{
-		const char *listed = json_string_value(json_array_get(locations, i));
+		PathParts listed = path_parse(bytes_of_string(lfirst(cell)));
 
-		if (listed != NULL && bytes_equal(path_parse(bytes_of_string(listed)).path, path))
+		if (bytes_equal(listed.path, sought.path) && parts_agree(listed.scheme, sought.scheme) &&
+			parts_agree(listed.authority, sought.authority))
 			return true;
 	}
 	return false;
 }
 
-/*
- * The guards vouch for our table, so Spark must see that one, and no older a version of it: with
- * a stale copy of the catalog it would take live files for orphans. Returns Spark's major version,
- * or zero if our metadata file is not in the history that it sees.
- */
-static int
-look_through_spark(const SparkSession *session, const Table *table)
+static List *
+history_of(const Table *table)
 {
+	List *files = metadata_previous_files(table->metadata);
+
+	return table->metadata_file != NULL ? lappend(files, pstrdup(table->metadata_file)) : files;
+}
+
+/*
+ * The guards vouch for our table, so Spark must see that one. With a stale copy it would take live
+ * files for orphans, and with one that has gone its own way it would expire them. "seen" has the
+ * metadata files that Spark knows, oldest first.
+ */
+static bool
+is_same_table(const Task *task, const Table *table, const json_t *seen)
+{
+	List *files = NIL;
+
+	if (table->metadata_file == NULL)
+		return true;
+	for (size_t i = 0; i < json_array_size(seen); i++)
+	{
+		if (!json_is_string(json_array_get(seen, i)))
+			return false;
+		files = lappend(files, pstrdup(json_string_value(json_array_get(seen, i))));
+	}
+	if (!lists_file(files, table->metadata_file))
+		return false;
+
+	/* If Spark's is newer, a writer has committed meanwhile, and then we see that commit too. */
+	return lists_file(list_make1(llast(files)), table->metadata_file) ||
+		   lists_file(history_of(guard_load_table(task)), llast(files));
+}
+
+/* Returns Spark's major version, or zero if it sees another table than ours. */
+static int
+look_through_spark(const Delegation *delegation, const Table *table)
+{
+	const SparkSession *session = &delegation->session;
 	char *name = spark_table_name(spark_catalog_name(&table->catalog->config), table->name);
 	SparkResult result = spark_query(
 		session, spark_statement(psprintf(
@@ -155,8 +195,7 @@ look_through_spark(const SparkSession *session, const Table *table)
 		spark_raise(session->engine, &result, psprintf("load %s", table->label));
 	version = json_string_value(json_array_get(json_object_get(result.columns, "version"), 0));
 	if (version == NULL ||
-		(table->metadata_file != NULL &&
-		 !lists_file(json_object_get(result.columns, "file"), table->metadata_file)))
+		!is_same_table(delegation->task, table, json_object_get(result.columns, "file")))
 		return 0;
 	return (int) strtol(version, NULL, 10);
 }
@@ -172,18 +211,21 @@ prepare(Delegation *delegation, Task *settled, int *spark_version)
 		*settled = *delegation->task;
 		delegation->procedure->guard(settled, table);
 		open_session(&delegation->session, table);
-		*spark_version = look_through_spark(&delegation->session, table);
+		*spark_version = look_through_spark(delegation, table);
 		if (*spark_version > 0)
 			return table;
 
 		/* A busy writer may only have pushed our file out of a short log. */
 		if (looks == MAX_LOOKS)
-			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-					errmsg("engine \"%s\" has another table under the name of %s",
-						   delegation->session.engine->name, table->label),
-					errdetail("Its history lacks \"%s\".", table->metadata_file),
-					errhint("Spark's catalog must be the one that is registered here. Check "
-							"\"icemaint.spark-catalog\" and the engine's settings."));
+			ereport(
+				ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("engine \"%s\" has another table under the name of %s",
+					   delegation->session.engine->name, table->label),
+				errdetail("Its current metadata file is neither \"%s\" nor a successor that this "
+						  "catalog has.",
+						  table->metadata_file != NULL ? table->metadata_file : "ours"),
+				errhint("Spark's catalog must be the one that is registered here. Check "
+						"\"icemaint.spark-catalog\" and the engine's settings."));
 	}
 }
 
@@ -192,6 +234,7 @@ call_procedure(Delegation *delegation)
 {
 	const Procedure *procedure = delegation->procedure;
 	SparkSession *session = &delegation->session;
+	const SparkCall *unsent = delegation->call;
 	int spark_version;
 	Task settled;
 	const Table *table = prepare(delegation, &settled, &spark_version);
@@ -207,7 +250,9 @@ call_procedure(Delegation *delegation)
 		.operation = procedure->operation,
 		.session_id = session->id,
 		.server_session_id = session->server_id,
-		.id = text_random_uuid(),
+
+		/* An earlier attempt's request may yet arrive. Spark takes only one under an id. */
+		.id = unsent != NULL ? unsent->id : text_random_uuid(),
 	};
 	if (procedure->removable != NULL)
 		delegation->call->before = procedure->removable(table->metadata, &settled.arguments);
@@ -243,7 +288,7 @@ counts_of(const Procedure *procedure, const json_t *columns, const json_t *orpha
 
 		if (!json_is_integer(value))
 			continue;
-		json_object_set(counts, count->key, value);
+		json_put(counts, count->key, value);
 		if (procedure->deletes)
 			json_add_int(counts, "deleted-files", json_integer_value(value));
 	}

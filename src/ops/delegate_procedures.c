@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "base/path.h"
 #include "base/properties.h"
 #include "base/text.h"
 #include "iceberg/replacement.h"
@@ -52,11 +53,24 @@ static void
 guard_deletion(const Table *table)
 {
 	guard_gc_enabled(table);
-	if (property_age_ms(table->catalog->config.properties, "icemaint.delete-delay", 0) > 0)
+	if (catalog_delete_delay_ms(table->catalog) > 0)
 		ereport(
 			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 			errmsg("Spark would delete the files of %s without the catalog's delay", table->label),
 			errhint("Use the local engine, or remove \"icemaint.delete-delay\"."));
+}
+
+/* Spark can reach kinds of storage that we cannot, so only local paths are held against ours. */
+static void
+guard_file_roots(const Table *table, const char *directory)
+{
+	const char *refusal =
+		path_has_scheme(directory, "file") ? storage_refusal(table->storage, directory) : NULL;
+
+	if (refusal != NULL)
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("Spark may not work in \"%s\" of table %s: %s", directory, table->label,
+					   refusal));
 }
 
 static void
@@ -65,7 +79,10 @@ guard_own_directories(const Table *table)
 	ListCell *cell;
 
 	foreach(cell, metadata_own_directories(table->json, table->metadata_file))
+	{
 		guard_allowed_location(table, lfirst(cell));
+		guard_file_roots(table, lfirst(cell));
+	}
 }
 
 static void
@@ -122,7 +139,7 @@ set_of(const TableMetadata *metadata, const char *list, const char *member)
 	{
 		int64 id = json_integer_value(json_object_get(entry, member));
 
-		json_object_set(set, psprintf(INT64_FORMAT, id), json_true());
+		json_put(set, psprintf(INT64_FORMAT, id), json_true());
 	}
 	return set;
 }
@@ -134,7 +151,7 @@ what_expiry_removes(const TableMetadata *metadata, const Arguments *arguments)
 	json_t *refs = json_new_object();
 
 	for (int i = 0; i < metadata->nrefs; i++)
-		json_object_set(refs, metadata->refs[i].name, json_true());
+		json_put(refs, metadata->refs[i].name, json_true());
 	json_put(sets, "removed-refs", refs);
 	json_put(sets, "expired-snapshots", set_of(metadata, "snapshots", "snapshot-id"));
 	if (arguments->clean_expired_metadata)
@@ -187,6 +204,7 @@ guard_orphans(Task *task, const Table *table)
 	guard_deletion(table);
 	task->arguments.older_than_ms = guard_orphan_cutoff(&task->arguments);
 	task->arguments.location = guard_sweep_directory(task, table);
+	guard_file_roots(table, task->arguments.location);
 }
 
 static void

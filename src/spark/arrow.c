@@ -145,7 +145,7 @@ read_field(Flat field, json_t *table)
 	require((bits == 32 || bits == 64) && field_at(field, FIELD_DICTIONARY) == 0,
 			"a column is neither a string nor an integer");
 	if (json_object_get(table, name) == NULL)
-		json_object_set(table, name, json_new_array());
+		json_put(table, name, json_new_array());
 	return (Column){type != TYPE_INT, (int) bits / 8, json_object_get(table, name)};
 }
 
@@ -184,7 +184,7 @@ read_column(const Column *column, uint64 length, Bytes *buffers, Bytes body)
 
 		CHECK_FOR_INTERRUPTS();
 		if (validity.len > 0 && (number_at(validity, row / 8, 1) >> row % 8 & 1) == 0)
-			json_array_append(column->values, json_null());
+			json_append(column->values, json_null());
 		else if (column->is_string)
 		{
 			uint64 end = number_at(numbers, (row + 1) * column->width, column->width);

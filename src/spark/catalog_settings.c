@@ -197,7 +197,7 @@ spark_session_settings(const SparkEngine *engine, const Table *table)
 		json_put_string(settings, prefix, "org.apache.iceberg.spark.SparkCatalog");
 		json_object_foreach(options, key, value)
 		{
-			json_object_set(settings, psprintf("%s.%s", prefix, key), value);
+			json_put(settings, psprintf("%s.%s", prefix, key), value);
 		}
 	}
 	json_object_update(settings, engine->settings);

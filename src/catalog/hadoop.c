@@ -31,6 +31,13 @@ typedef struct HadoopTable
 	FileInfo file;
 } HadoopTable;
 
+typedef struct HadoopCommit
+{
+	const Commit *commit;
+	bool sent; /* from then on, an error may leave the outcome unknown */
+	bool won;
+} HadoopCommit;
+
 typedef struct MetadataListing
 {
 	int64 highest;
@@ -348,19 +355,36 @@ write_next_hint(void *arg)
 	storage_write(table->storage, location, hint, WRITE_REPLACE);
 }
 
+static void
+write_next_version(void *arg)
+{
+	HadoopCommit *attempt = arg;
+	const Table *table = attempt->commit->table;
+	const TableChange *change = attempt->commit->change;
+	const HadoopTable *state = table->state;
+	const char *file = version_file(state->directory, state->version + 1,
+									suffixes[change_wants_gzip(change) ? 1 : 0]);
+	Bytes contents = change_encode(change);
+
+	refuse_copied_table(table, state);
+	attempt->sent = is_still_current(table->storage, state);
+	attempt->won = attempt->sent && storage_write(table->storage, file, contents, WRITE_EXCLUSIVE);
+}
+
 static CommitOutcome
 hadoop_commit(Commit *commit)
 {
 	const Table *table = commit->table;
-	const HadoopTable *state = table->state;
-	const char *file = version_file(state->directory, state->version + 1,
-									suffixes[change_wants_gzip(commit->change) ? 1 : 0]);
-	Bytes contents = change_encode(commit->change);
-	ErrorData *error;
+	HadoopCommit attempt = {.commit = commit};
+	ErrorData *error = db_try(write_next_version, &attempt);
 
-	refuse_copied_table(table, state);
-	if (!is_still_current(table->storage, state) ||
-		!storage_write(table->storage, file, contents, WRITE_EXCLUSIVE))
+	if (error != NULL)
+	{
+		if (!attempt.sent || error->sqlerrcode == ERRCODE_INSUFFICIENT_PRIVILEGE)
+			error->sqlerrcode = ERRCODE_COMMIT_REFUSED;
+		ReThrowError(error);
+	}
+	if (!attempt.won)
 	{
 		commit->detail = psprintf("%s is no longer the current version", table->metadata_file);
 		return COMMIT_CONFLICT;

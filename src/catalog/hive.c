@@ -9,7 +9,6 @@
 
 #include "utils/memutils.h"
 
-#include "base/clock.h"
 #include "base/db.h"
 #include "base/properties.h"
 #include "base/text.h"
@@ -19,7 +18,6 @@
 
 #define POINTER "metadata_location"
 #define LIST_BATCH 100
-#define DEFAULT_LOCK_TIMEOUT_MS (180 * MS_PER_SECOND)
 #define ALTER_INVALID_OPERATION 1
 
 /* What the oldest schemas of the metastore's database have room for. */
@@ -28,8 +26,7 @@
 typedef struct HiveCatalog
 {
 	HiveClient *client;
-	bool lock_enabled; /* unless a table says otherwise */
-	int64 lock_timeout_ms;
+	const HiveConfig *config;
 } HiveCatalog;
 
 typedef struct HiveCommit
@@ -259,8 +256,8 @@ attempt_commit(void *arg)
 	const Table *table = attempt->commit->table;
 	const HiveCatalog *hive = table->catalog->state;
 
-	attempt->locked =
-		property_bool(table->metadata->properties, "engine.hive.lock-enabled", hive->lock_enabled);
+	attempt->locked = property_bool(table->metadata->properties, "engine.hive.lock-enabled",
+									hive->config->lock_enabled);
 	if (attempt->locked)
 		hive_with_lock(&attempt->lock, swap_pointer, attempt);
 	else
@@ -274,7 +271,7 @@ hive_commit(Commit *commit)
 	ObjectName name = ((const CatalogObject *) commit->table->state)->name;
 	HiveCommit attempt = {
 		.commit = commit,
-		.lock = {hive->client, linitial(name.levels), name.name, hive->lock_timeout_ms},
+		.lock = {hive->client, linitial(name.levels), name.name, hive->config->lock_timeout_ms},
 		.outcome = COMMIT_CONFLICT};
 	ErrorData *error = db_try(attempt_commit, &attempt);
 
@@ -287,30 +284,20 @@ hive_commit(Commit *commit)
 	return attempt.outcome;
 }
 
-static HiveCatalog *
-read_properties(const json_t *properties)
-{
-	HiveCatalog *hive = palloc(sizeof(HiveCatalog));
-
-	hive->client = hive_client_create(properties);
-	hive->lock_enabled = property_bool(
-		properties, hive_setting_key(properties, "iceberg.engine.hive.lock-enabled"), true);
-	hive->lock_timeout_ms =
-		property_int(properties, hive_setting_key(properties, "iceberg.hive.lock-timeout-ms"),
-					 DEFAULT_LOCK_TIMEOUT_MS);
-	return hive;
-}
-
 static void
 hive_check_properties(const json_t *properties)
 {
-	(void) read_properties(properties);
+	(void) hive_config_read(properties);
 }
 
 static void
 hive_open(Catalog *catalog)
 {
-	catalog->state = read_properties(catalog->config.properties);
+	HiveCatalog *hive = palloc(sizeof(HiveCatalog));
+
+	hive->config = hive_config_read(catalog->config.properties);
+	hive->client = hive_client_create(hive->config);
+	catalog->state = hive;
 }
 
 const CatalogDriver hive_catalog_driver = {

@@ -17,42 +17,32 @@
 #include "utils/wait_event.h"
 
 #include "base/clock.h"
-#include "base/properties.h"
 #include "base/text.h"
 #include "catalog/hive_client.h"
 
-#define URI_PREFIX "thrift://"
-#define DEFAULT_PORT "9083"
-#define DEFAULT_TIMEOUT_MS (120 * MS_PER_SECOND)
 #define CONNECT_TIMEOUT_MS (10 * MS_PER_SECOND)
+#define PROBE_TIMEOUT_MS (2 * MS_PER_SECOND)
 #define READ_SIZE (256 * 1024)
 #define MAX_REPLY_SIZE (256 * 1024 * 1024)
 
 /* One call is under way at a time, and a connection is dropped with any call that fails. */
 #define SEQUENCE 1
 
-/* The first byte of a SASL server's answer to anything but a handshake. */
+/* The first byte of a SASL server's answer to what it does not accept. */
 #define SASL_BAD 3
 #define SASL_ERROR 4
-#define NO_SASL "icemaint does not support SASL (Kerberos) to a metastore"
 
-typedef struct HiveAddress
-{
-	const char *uri;
-	const char *host;
-	const char *port;
-} HiveAddress;
+static const char hung_up[] = "it closed the connection";
+static const char demands_sasl[] = "it demands SASL, and " HIVE_NO_SASL;
 
 struct HiveClient
 {
-	List *addresses;
-	int current;
-	const char *user; /* or NULL */
-	List *groups;
-	int64 timeout_ms;
+	const HiveConfig *config;
+	int current; /* the address */
 	int64 deadline_ms;
 	pgsocket socket;
-	bool in_call; /* if set between calls, the last one was interrupted */
+	bool in_call;	  /* if set between calls, the last one was interrupted */
+	bool must_finish; /* that call's */
 	MemoryContextCallback closer;
 };
 
@@ -64,99 +54,22 @@ disconnect(void *arg)
 	if (client->socket != PGINVALID_SOCKET)
 		close(client->socket);
 	client->socket = PGINVALID_SOCKET;
-	client->in_call = false;
+	client->in_call = client->must_finish = false;
 }
 
-static HiveAddress *
-parse_address(const char *uri)
+static void
+move_to_next_address(HiveClient *client)
 {
-	HiveAddress *address = palloc(sizeof(HiveAddress));
-	const char *host = uri + Min(strlen(uri), strlen(URI_PREFIX));
-	bool bracketed = *host == '[';
-	size_t len = strcspn(host + bracketed, bracketed ? "]" : ":/@ ");
-	const char *rest = host + bracketed + len + (bracketed && host[1 + len] == ']');
-	int64 port;
-
-	*address = (HiveAddress){uri, pnstrdup(host + bracketed, len), DEFAULT_PORT};
-	if (*rest == ':')
-	{
-		address->port = pnstrdup(rest + 1, strcspn(rest + 1, "/"));
-		rest += 1 + strlen(address->port);
-	}
-	if (pg_strncasecmp(uri, URI_PREFIX, strlen(URI_PREFIX)) != 0 || len == 0 ||
-		rest[strspn(rest, "/")] != '\0' || !text_to_int64(address->port, &port) || port < 1 ||
-		port > PG_UINT16_MAX)
-		return NULL;
-	return address;
-}
-
-static List *
-parse_addresses(const json_t *properties)
-{
-	List *uris = property_list(properties, "uri");
-	List *addresses = NIL;
-	ListCell *cell;
-
-	foreach(cell, uris)
-		addresses = lappend(addresses, parse_address(lfirst(cell)));
-	if (addresses == NIL || list_member_ptr(addresses, NULL))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("a hive catalog needs thrift://host:port as its \"uri\""),
-				errhint("Separate the addresses of several metastores with commas."));
-	return addresses;
-}
-
-const char *
-hive_setting_key(const json_t *properties, const char *setting)
-{
-	return json_object_get(properties, setting) != NULL ? setting : psprintf("hadoop.%s", setting);
-}
-
-static int64
-parse_timeout(const json_t *properties)
-{
-	const char *key = hive_setting_key(properties, "hive.metastore.client.socket.timeout");
-	const char *text = property_string(properties, key);
-	char *unit;
-	int64 count;
-
-	if (text == NULL)
-		return DEFAULT_TIMEOUT_MS;
-	count = strtoll(text, &unit, 10);
-	if (count > 0 && count <= PG_INT32_MAX)
-	{
-		if (strcmp(unit, "ms") == 0)
-			return count;
-		if (*unit == '\0' || *unit == 's')
-			return count * MS_PER_SECOND;
-		if (strcmp(unit, "m") == 0 || text_has_prefix(unit, "min"))
-			return count * SECS_PER_MINUTE * MS_PER_SECOND;
-	}
-	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("invalid value for \"%s\": \"%s\"", key, text),
-			errhint("It takes a time such as \"120s\"."));
+	disconnect(client);
+	client->current = (client->current + 1) % list_length(client->config->addresses);
 }
 
 HiveClient *
-hive_client_create(const json_t *properties)
+hive_client_create(const HiveConfig *config)
 {
 	HiveClient *client = palloc0(sizeof(HiveClient));
-	char *ugi = property_string(properties, "ugi");
-	char *groups = ugi != NULL ? strchr(ugi, ':') : NULL;
 
-	if (property_bool(properties, "hive.kerberos-authentication", false) ||
-		property_bool(properties, hive_setting_key(properties, "hive.metastore.sasl.enabled"),
-					  false))
-		ereport(
-			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg(NO_SASL),
-			errhint("Use a metastore instance without SASL, or a REST catalog in front of it."));
-
-	if (groups != NULL)
-		*groups++ = '\0';
-	client->addresses = parse_addresses(properties);
-	client->user = ugi;
-	client->groups = text_split_commas(groups);
-	client->timeout_ms = parse_timeout(properties);
+	client->config = config;
 	client->socket = PGINVALID_SOCKET;
 	client->closer = (MemoryContextCallback){.func = disconnect, .arg = client};
 	MemoryContextRegisterResetCallback(CurrentMemoryContext, &client->closer);
@@ -199,11 +112,11 @@ await_socket(const HiveClient *client, int event, int64 deadline)
 void
 hive_await_interrupted(HiveClient *client, int64 limit_ms)
 {
-	if (client->in_call)
-	{
+	if (!client->in_call)
+		return;
+	if (client->must_finish)
 		(void) await_socket(client, WL_SOCKET_READABLE, clock_now_ms() + limit_ms);
-		disconnect(client);
-	}
+	move_to_next_address(client);
 }
 
 static bool
@@ -259,10 +172,10 @@ receive_reply(const HiveClient *client, StringInfo reply, int64 deadline)
 		if (count < 0 && would_block())
 			continue;
 		if (count <= 0)
-			return count < 0 ? psprintf("%m") : "it closed the connection";
+			return count < 0 && errno != ECONNRESET ? psprintf("%m") : hung_up;
 		reply->len += (int) count;
 		if (reply->data[0] == SASL_BAD || reply->data[0] == SASL_ERROR)
-			return "it demands SASL, and " NO_SASL;
+			return demands_sasl;
 		status = message_status(reply);
 	}
 	return status == THRIFT_OK ? NULL : "its reply is not in Thrift's binary protocol";
@@ -309,12 +222,13 @@ static const char *
 exchange(HiveCall *call)
 {
 	HiveClient *client = call->client;
-	int64 deadline = deadline_after(client, client->timeout_ms);
+	int64 deadline = deadline_after(client, client->config->timeout_ms);
 	StringInfoData reply;
 	const char *failure;
 
 	initStringInfo(&reply);
 	client->in_call = true;
+	client->must_finish = call->must_finish;
 	failure = send_request(client, &call->request, deadline);
 	if (failure != NULL)
 		return failure;
@@ -327,7 +241,7 @@ exchange(HiveCall *call)
 static const char *
 connect_socket(HiveClient *client, const struct addrinfo *target)
 {
-	int64 deadline = deadline_after(client, Min(CONNECT_TIMEOUT_MS, client->timeout_ms));
+	int64 deadline = deadline_after(client, Min(CONNECT_TIMEOUT_MS, client->config->timeout_ms));
 	int error = 0;
 	int on = 1;
 	socklen_t size = sizeof(error);
@@ -356,9 +270,9 @@ introduce_user(HiveClient *client)
 	const char *failure;
 	ListCell *cell;
 
-	thrift_write_string(&call->arguments, 1, client->user);
-	thrift_write_list(&call->arguments, 2, THRIFT_STRING, list_length(client->groups));
-	foreach(cell, client->groups)
+	thrift_write_string(&call->arguments, 1, client->config->user);
+	thrift_write_list(&call->arguments, 2, THRIFT_STRING, list_length(client->config->groups));
+	foreach(cell, client->config->groups)
 		thrift_write_string(&call->arguments, THRIFT_ITEM, lfirst(cell));
 	thrift_end_struct(&call->arguments);
 	failure = exchange(call);
@@ -385,7 +299,26 @@ open_connection(HiveClient *client, const HiveAddress *address)
 		freeaddrinfo(targets);
 	}
 	PG_END_TRY();
-	return failure == NULL && client->user != NULL ? introduce_user(client) : failure;
+	return failure;
+}
+
+/* A SASL server may hang up on a plain call without a word, but it answers a handshake. */
+static bool
+answers_sasl(HiveClient *client, const HiveAddress *address)
+{
+	static const char start[] = "\1\0\0\0\4NONE";
+	StringInfoData message;
+	int64 deadline = deadline_after(client, PROBE_TIMEOUT_MS);
+
+	initStringInfo(&message);
+	appendBinaryStringInfo(&message, start, sizeof(start) - 1);
+	if (open_connection(client, address) != NULL)
+		return false;
+	client->in_call = true;
+	if (send_request(client, &message, deadline) != NULL)
+		return false;
+	resetStringInfo(&message);
+	return receive_reply(client, &message, deadline) == demands_sasl;
 }
 
 /* An idle connection has nothing to read, unless the server has closed it. */
@@ -396,6 +329,21 @@ is_connected(const HiveClient *client)
 
 	return client->socket != PGINVALID_SOCKET && !client->in_call &&
 		   recv(client->socket, &byte, 1, MSG_PEEK) < 0 && would_block();
+}
+
+static const char *
+try_address(HiveCall *call, const HiveAddress *address)
+{
+	HiveClient *client = call->client;
+	const char *failure = NULL;
+
+	if (!is_connected(client))
+	{
+		failure = open_connection(client, address);
+		if (failure == NULL && client->config->user != NULL)
+			failure = introduce_user(client);
+	}
+	return failure != NULL ? failure : exchange(call);
 }
 
 HiveCall *
@@ -415,7 +363,7 @@ bool
 hive_try(HiveCall *call)
 {
 	HiveClient *client = call->client;
-	int count = list_length(client->addresses);
+	int count = list_length(client->config->addresses);
 	List *failures = NIL;
 
 	thrift_end_struct(&call->arguments);
@@ -423,15 +371,17 @@ hive_try(HiveCall *call)
 	/* The address that failed first gets a second chance, on a new connection. */
 	for (int i = 0; i <= count; i++)
 	{
-		const HiveAddress *address = list_nth(client->addresses, client->current);
-		const char *failure = is_connected(client) ? NULL : open_connection(client, address);
+		const HiveAddress *address = list_nth(client->config->addresses, client->current);
+		const char *failure = try_address(call, address);
 
-		if (failure == NULL && (failure = exchange(call)) == NULL)
+		if (failure == NULL)
 			return call->status == HIVE_RETURNED;
-		if (i < count)
-			failures = lappend(failures, psprintf("%s: %s", address->uri, failure));
-		disconnect(client);
-		client->current = (client->current + 1) % count;
+		if (i == count)
+			failures = list_delete_first(failures);
+		if (i == count && failure == hung_up && answers_sasl(client, address))
+			failure = demands_sasl;
+		failures = lappend(failures, psprintf("%s: %s", address->uri, failure));
+		move_to_next_address(client);
 		if (call->at_most_once && call->status == HIVE_NOT_ANSWERED)
 			break;
 	}

@@ -16,7 +16,7 @@
 #ifndef ICEMAINT_HIVE_CLIENT_H
 #define ICEMAINT_HIVE_CLIENT_H
 
-#include "base/json.h"
+#include "catalog/hive_config.h"
 #include "format/thrift.h"
 
 typedef struct HiveClient HiveClient;
@@ -36,6 +36,7 @@ typedef struct HiveCall
 	StringInfoData request;
 	ThriftWriter arguments;
 	bool at_most_once; /* otherwise it is sent again when no answer comes */
+	bool must_finish;  /* see hive_await_interrupted */
 
 	HiveStatus status;
 	ThriftReader result; /* at the value returned */
@@ -43,11 +44,8 @@ typedef struct HiveCall
 	const char *message; /* unless HIVE_RETURNED */
 } HiveCall;
 
-/* Refuses properties that it cannot work with. No I/O. */
-extern HiveClient *hive_client_create(const json_t *properties);
-
-/* The key under which a Hadoop setting was given: as it is, or with Spark's prefix "hadoop.". */
-extern const char *hive_setting_key(const json_t *properties, const char *setting);
+/* No I/O yet. */
+extern HiveClient *hive_client_create(const HiveConfig *config);
 
 extern HiveCall *hive_begin(HiveClient *client, const char *method);
 
@@ -64,7 +62,7 @@ extern void hive_check_result(const HiveCall *call);
 /* Enters the struct at the reader and moves to a field. A struct without it is rejected. */
 extern void hive_seek_field(ThriftReader *reader, int id);
 
-/* After an interrupted call: waits at most this long for the metastore to be done with it. */
+/* If a call that must finish was interrupted, waits at most this long for the metastore. */
 extern void hive_await_interrupted(HiveClient *client, int64 limit_ms);
 
 /* Until it is set to zero, calls give up at this time. */

@@ -248,7 +248,7 @@ hive_entry_alter(HiveClient *client, const HiveEntry *entry, const char *key, co
 	write_parameters(&call->arguments, 1, context.parameters);
 	thrift_end_struct(&call->arguments);
 
-	call->at_most_once = true;
+	call->at_most_once = call->must_finish = true;
 	(void) hive_try(call);
 	return call;
 }

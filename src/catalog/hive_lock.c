@@ -28,7 +28,7 @@
 
 /* How long an interrupt is put off: for a call that is under way, and then for the release. */
 #define INTERRUPTED_CALL_MS (10 * MS_PER_SECOND)
-#define RELEASE_MS (10 * MS_PER_SECOND)
+#define RELEASE_MS (5 * MS_PER_SECOND)
 
 /* From hive_metastore.thrift. */
 #define TYPE_EXCLUSIVE 3
@@ -221,6 +221,7 @@ request_lock(HiveLock *lock)
 	thrift_write_string(writer, 4, host_name());
 	thrift_write_string(writer, 5, psprintf("%s%d", agent_of_postmaster(), MyProcPid));
 	thrift_end_struct(writer);
+	call->must_finish = true;
 	return run_lock_call(lock, call);
 }
 
@@ -270,40 +271,48 @@ acquire(HiveLock *lock)
 				errhint("The catalog property iceberg.hive.lock-timeout-ms sets the wait."));
 }
 
+static void
+release(const HiveLock *lock)
+{
+	bool by_id = lock->id != NO_LOCK && hive_try(call_with_id(lock->client, "unlock", lock->id));
+
+	if (!release_ours(lock->client, lock->database, lock->table, NO_LOCK) && !by_id)
+		ereport(
+			WARNING,
+			errmsg("could not release the metastore's lock on %s.%s", lock->database, lock->table),
+			errhint("The next operation on the table releases it."));
+}
+
 /*
  * An interrupted call gets time to finish first: a lock request could otherwise arrive after we
  * have looked, and a commit could land after the next writer has the lock.
  */
 static void
-release(int code, Datum arg)
+release_after_error(int code, Datum arg)
 {
-	HiveLock *lock = (HiveLock *) DatumGetPointer(arg);
-	bool released;
+	const HiveLock *lock = (HiveLock *) DatumGetPointer(arg);
+	MemoryContext error_context = MemoryContextSwitchTo(lock->context);
 
 	HOLD_INTERRUPTS();
 	hive_await_interrupted(lock->client, INTERRUPTED_CALL_MS);
 	hive_set_deadline(lock->client, clock_now_ms() + RELEASE_MS);
-	released = lock->id != NO_LOCK && hive_try(call_with_id(lock->client, "unlock", lock->id));
-	released |= release_ours(lock->client, lock->database, lock->table, NO_LOCK);
+	release(lock);
 	hive_set_deadline(lock->client, 0);
-	if (!released)
-		ereport(
-			WARNING,
-			errmsg("could not release the metastore's lock on %s.%s", lock->database, lock->table),
-			errhint("The next operation on the table releases it."));
 	RESUME_INTERRUPTS();
+	MemoryContextSwitchTo(error_context);
 }
 
 void
 hive_with_lock(HiveLock *lock, void (*body)(void *arg), void *arg)
 {
-	PG_ENSURE_ERROR_CLEANUP(release, PointerGetDatum(lock));
+	lock->context = CurrentMemoryContext;
+	PG_ENSURE_ERROR_CLEANUP(release_after_error, PointerGetDatum(lock));
 	{
 		acquire(lock);
 		body(arg);
+		release(lock);
 	}
-	PG_END_ENSURE_ERROR_CLEANUP(release, PointerGetDatum(lock));
-	release(0, PointerGetDatum(lock));
+	PG_END_ENSURE_ERROR_CLEANUP(release_after_error, PointerGetDatum(lock));
 }
 
 bool

@@ -13,7 +13,10 @@ typedef struct HiveLock
 	const char *database;
 	const char *table;
 	int64 timeout_ms; /* for getting it */
-	int64 id;		  /* private; starts at zero */
+
+	/* Private, and zero at the start. */
+	int64 id;
+	MemoryContext context;
 } HiveLock;
 
 /* Calls "body" under the lock, and releases it however that ends, also if the process does. */

@@ -312,8 +312,9 @@ hadoop_owns_file(const Table *table, const char *location)
 
 /* A copy of a table's directory still names the original's files, and must not delete them. */
 static void
-refuse_copied_table(const Table *table, const HadoopTable *state)
+hadoop_check_table(const Table *table)
 {
+	const HadoopTable *state = table->state;
 	const char *directory = path_directory(state->directory);
 	const char *location = table->metadata->location;
 	PathParts found = path_parse(bytes_of_string(directory));
@@ -322,7 +323,7 @@ refuse_copied_table(const Table *table, const HadoopTable *state)
 	/* One HDFS goes by many authorities; one bucket does not. */
 	if (!bytes_equal(found.path, named.path) ||
 		(path_has_scheme(directory, "s3") && !bytes_equal(found.authority, named.authority)))
-		ereport(ERROR, errcode(ERRCODE_COMMIT_REFUSED),
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("table %s lies in %s, but its metadata gives the location %s", table->label,
 					   directory, location),
 				errdetail("A table that was copied or moved still refers to the original's files."),
@@ -366,7 +367,6 @@ write_next_version(void *arg)
 									suffixes[change_wants_gzip(change) ? 1 : 0]);
 	Bytes contents = change_encode(change);
 
-	refuse_copied_table(table, state);
 	attempt->sent = is_still_current(table->storage, state);
 	attempt->won = attempt->sent && storage_write(table->storage, file, contents, WRITE_EXCLUSIVE);
 }
@@ -426,6 +426,7 @@ hadoop_open(Catalog *catalog)
 
 const CatalogDriver hadoop_catalog_driver = {
 	.check_properties = hadoop_check_properties,
+	.check_table = hadoop_check_table,
 	.owns_file = hadoop_owns_file,
 	.open = hadoop_open,
 	.list = hadoop_list,

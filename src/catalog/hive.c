@@ -27,6 +27,7 @@ typedef struct HiveCatalog
 {
 	HiveClient *client;
 	const HiveConfig *config;
+	bool cannot_compare; /* see fails_to_compare */
 } HiveCatalog;
 
 typedef struct HiveCommit
@@ -208,15 +209,31 @@ update_copies(HiveEntry *entry, const TableChange *change)
 	update_copy(entry, "totalSize", property_string(summary, "total-files-size"));
 }
 
+/* On Derby, metastore 4 cannot run the SQL with which it checks an expected value. */
+static bool
+fails_to_compare(const HiveCall *alter)
+{
+	return alter->status == HIVE_THREW && strstr(alter->message, "TABLE_PARAMS") != NULL &&
+		   strstr(alter->message, "CLOB") != NULL;
+}
+
 static CommitOutcome
 outcome_of_alter(HiveCommit *attempt, const HiveCall *alter)
 {
+	HiveCatalog *hive = attempt->commit->table->catalog->state;
+
 	attempt->commit->detail = alter->message;
 	if (alter->status == HIVE_RETURNED)
 		return COMMIT_DONE;
 	if (alter->status == HIVE_THREW && strstr(alter->message, "The table has been modified"))
 		return COMMIT_CONFLICT;
-	if (alter->status == HIVE_NOT_SENT || alter->exception == ALTER_INVALID_OPERATION)
+	if (fails_to_compare(alter) && attempt->locked && !hive->cannot_compare)
+	{
+		hive->cannot_compare = true;
+		return COMMIT_CONFLICT;
+	}
+	if (alter->status == HIVE_NOT_SENT || alter->exception == ALTER_INVALID_OPERATION ||
+		fails_to_compare(alter))
 	{
 		attempt->sent = false;
 		hive_report(alter);
@@ -229,8 +246,10 @@ swap_pointer(void *arg)
 {
 	HiveCommit *attempt = arg;
 	Commit *commit = attempt->commit;
+	const HiveCatalog *hive = commit->table->catalog->state;
 	const HiveLock *lock = &attempt->lock;
 	const char *base = commit->table->metadata_file;
+	const char *expected = attempt->locked && hive->cannot_compare ? NULL : base;
 	HiveEntry *entry = hive_entry_get(lock->client, lock->database, lock->table);
 	const char *current = entry != NULL ? hive_entry_parameter(entry, POINTER) : NULL;
 
@@ -245,7 +264,7 @@ swap_pointer(void *arg)
 		update_copies(entry, commit->change);
 		attempt->sent = true;
 		attempt->outcome =
-			outcome_of_alter(attempt, hive_entry_alter(lock->client, entry, POINTER, base));
+			outcome_of_alter(attempt, hive_entry_alter(lock->client, entry, POINTER, expected));
 	}
 }
 
@@ -293,7 +312,7 @@ hive_check_properties(const json_t *properties)
 static void
 hive_open(Catalog *catalog)
 {
-	HiveCatalog *hive = palloc(sizeof(HiveCatalog));
+	HiveCatalog *hive = palloc0(sizeof(HiveCatalog));
 
 	hive->config = hive_config_read(catalog->config.properties);
 	hive->client = hive_client_create(hive->config);

@@ -238,7 +238,7 @@ hive_entry_alter(HiveClient *client, const HiveEntry *entry, const char *key, co
 
 	/* Otherwise the metastore lists the table's whole directory to count its files. */
 	hive_entry_set_parameter(&context, "DO_NOT_UPDATE_STATS", "true");
-	hive_entry_set_parameter(&context, "expected_parameter_key", key);
+	hive_entry_set_parameter(&context, "expected_parameter_key", expected != NULL ? key : NULL);
 	hive_entry_set_parameter(&context, "expected_parameter_value", expected);
 
 	thrift_write_string(&call->arguments, 1, entry->database);

@@ -37,7 +37,7 @@ extern void hive_entry_set_parameter(HiveEntry *entry, const char *key, const ch
 
 /*
  * Sends the entry back, once. A metastore that knows how first checks that the parameter "key"
- * still has the value "expected".
+ * still has the value "expected", unless that is NULL.
  */
 extern HiveCall *hive_entry_alter(HiveClient *client, const HiveEntry *entry, const char *key,
 								  const char *expected);

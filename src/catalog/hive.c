@@ -196,9 +196,14 @@ static void
 update_copies(HiveEntry *entry, const TableChange *change)
 {
 	const json_t *added = change->added_snapshot;
-	const json_t *summary = json_object_get(added, "summary");
+	json_t *summary = json_object_get(added, "summary");
 	int removed = (int) json_array_size(change->removed_snapshots);
 
+	if (summary != NULL)
+	{
+		summary = json_shallow_copy(summary);
+		json_object_del(summary, "operation");
+	}
 	update_copy(entry, "snapshot-count",
 				psprintf("%d", change->base->nsnapshots - removed + (added != NULL)));
 	update_copy(entry, "current-snapshot-id", property_string(added, "snapshot-id"));

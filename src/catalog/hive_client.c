@@ -61,7 +61,8 @@ static void
 move_to_next_address(HiveClient *client)
 {
 	disconnect(client);
-	client->current = (client->current + 1) % list_length(client->config->addresses);
+	if (++client->current == list_length(client->config->addresses))
+		client->current = 0;
 }
 
 HiveClient *

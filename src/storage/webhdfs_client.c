@@ -35,7 +35,8 @@ typedef struct Exchange
 	MemoryContext context;
 	const char *endpoint;
 	const char *data_node; /* the URL that the name node has sent us to, or NULL */
-	int failures;
+	int rounds;
+	int failures; /* in this round */
 	bool met_standby;
 	int64 not_before_ms;
 } Exchange;
@@ -276,12 +277,11 @@ follow_redirect(Exchange *exchange, const HttpResponse *response)
 static void
 plan_retry(const Webhdfs *hdfs, Exchange *exchange, const WebhdfsReply *reply)
 {
-	int count = list_length(hdfs->endpoints);
-	int rounds = ++exchange->failures / count;
+	bool ends_round = ++exchange->failures == list_length(hdfs->endpoints);
 	Url data_node;
 
 	exchange->met_standby |= is_standby(reply);
-	if (rounds >= (exchange->met_standby ? FAILOVER_ROUNDS : ROUNDS))
+	if (ends_round && ++exchange->rounds >= (exchange->met_standby ? FAILOVER_ROUNDS : ROUNDS))
 		ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE),
 				errmsg("could not %s %s at %s: %s", exchange->call.op, exchange->call.location,
 					   exchange->data_node != NULL && url_parse(exchange->data_node, &data_node)
@@ -291,9 +291,13 @@ plan_retry(const Webhdfs *hdfs, Exchange *exchange, const WebhdfsReply *reply)
 				errhint("\"%s\" should list every name node. The data nodes must be reachable "
 						"too, unless it names HttpFS.",
 						URI_KEY));
-	if (exchange->failures % count == 0)
+	if (ends_round)
+	{
+		exchange->failures = 0;
 		exchange->not_before_ms =
-			clock_now_ms() + Min((int64) FIRST_PAUSE_MS << (rounds - 1), LONGEST_PAUSE_MS);
+			clock_now_ms() +
+			Min((int64) FIRST_PAUSE_MS << (exchange->rounds - 1), LONGEST_PAUSE_MS);
+	}
 	if (exchange->data_node == NULL)
 		exchange->endpoint = endpoint_after(hdfs, exchange->endpoint);
 	exchange->data_node = NULL;

@@ -100,11 +100,10 @@ class HadoopServers(Server):
 
 
 class WarehouseHiveCatalog(HiveCatalog):
-    """Puts a database under the catalog's warehouse, as Iceberg's Java catalog does."""
+    """Puts tables under the catalog's warehouse, spelled as that is, not under the metastore's."""
 
-    def create_namespace(self, namespace: Any, properties: Any = None) -> None:
-        location = f"{self.properties['warehouse']}/{self.identifier_to_database(namespace)}"
-        super().create_namespace(namespace, {"location": location, **(properties or {})})
+    def _resolve_table_location(self, location: str | None, database: str, table: str) -> str:
+        return location or f"{self.properties['warehouse']}/{database}/{table}"
 
 
 class HiveLake(Lake):

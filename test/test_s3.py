@@ -346,6 +346,22 @@ def test_failed_upload_leaves_no_parts_behind(s3_lake, bulky, proxy):
     assert not open_uploads(s3_lake)
 
 
+def test_cancelled_upload_leaves_no_parts_behind(s3_lake, bulky, proxy):
+    cluster, release, before = s3_lake.cluster, threading.Event(), s3_lake.files()
+    hanging = proxy.on("PUT", "partNumber=5", lambda _: release.wait() and None)
+    operation = cluster.submit(
+        "rewrite_data_files", s3_lake.target(bulky), options={"rewrite-all": True}
+    )
+    try:
+        eventually(lambda: hanging.used, "the last part")
+        assert open_uploads(s3_lake)
+        cluster.sql("SELECT icemaint.cancel_operation(%s)", operation)
+        assert cluster.wait(operation, "30 s").status == "cancelled"
+    finally:
+        release.set()
+    assert not open_uploads(s3_lake) and s3_lake.files() == before
+
+
 def test_new_objects_get_the_encryption_and_storage_class_that_is_set(churned, proxy):
     churned.lake.configure(
         {"s3.sse.type": "kms", "s3.sse.key": "alias/lake", "s3.write.storage-class": "STANDARD_IA"}

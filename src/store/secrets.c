@@ -173,7 +173,7 @@ without_parts(char *message, const char *value)
 
 	if (password.data != NULL)
 		message = without(message, pnstrdup(password.data, password.len));
-	if (parameter != NULL)
+	for (; parameter != NULL; parameter = find_secret_parameter(parameter))
 		message = without(message, pnstrdup(parameter, strcspn(parameter, "&; ")));
 	return message;
 }

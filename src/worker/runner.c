@@ -8,6 +8,7 @@
 
 #include "base/db.h"
 #include "ops/arguments.h"
+#include "storage/s3_uploads.h"
 #include "store/registry.h"
 #include "store/secrets.h"
 #include "worker/cancel.h"
@@ -17,6 +18,7 @@
 
 /* People cancel when a store hangs, and then the clean-up would hang too. */
 #define CANCELLED_CLEAN_UP_MS 10000
+#define ABORT_UPLOADS_MS 5000
 
 typedef struct Run
 {
@@ -133,6 +135,12 @@ log_failure(const Work *work, const char *what, Outcome outcome)
 }
 
 static void
+abort_uploads(void *arg)
+{
+	s3_uploads_abort_all();
+}
+
+static void
 clean_up(Run *run)
 {
 	ErrorData *error = run->cancelled ? cancel_catch_within(CANCELLED_CLEAN_UP_MS, abandon, run)
@@ -164,6 +172,7 @@ runner_run(Work *work, Progress *progress)
 	log_failure(work, work->kind == WORK_DELETIONS ? "could not finish its deletions" : "failed",
 				run.report.outcome);
 
+	(void) cancel_catch_within(ABORT_UPLOADS_MS, abort_uploads, NULL);
 	if (error != NULL && run.begun)
 		clean_up(&run);
 	return run.report;

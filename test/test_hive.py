@@ -260,7 +260,7 @@ def test_a_lost_reply_loses_nothing(lake, proxy, method):
 )
 def test_a_damaged_reply_is_not_believed(lake, proxy, damage):
     lake.create()
-    lake.configure({"hive.metastore.client.socket.timeout": "500ms"})
+    lake.configure({"hive.metastore.client.socket.timeout": "2s"})
     proxy.faults["get_table_req"] = lambda forward: damage(forward())
     assert listed(lake, "db.t") == {"t": "table"}
     assert proxy.count("get_table_req") >= 2

@@ -177,3 +177,31 @@ def test_a_call_that_was_recorded_but_not_sent_runs_after_a_restart(own_lake, sp
 
     # Under other ids, a first request that was only delayed would run as well.
     assert call_ids(cluster, operation) == recorded
+
+
+@pytest.mark.parametrize("end", ["cancelled", "failed"])
+def test_a_task_that_will_not_run_again_still_interrupts_spark(
+    cluster, lake, engine, spark_remote, end
+):
+    table = small_files(lake)
+    attempt = (
+        "SELECT pid FROM icemaint.progress JOIN icemaint.tasks USING (operation_id)"
+        " WHERE operation_id = %s AND attempts = %s"
+    )
+    with spark_job_held(table) as reached:
+        operation = submit_rewrite(lake, table, engine)
+        reached()
+        if end == "cancelled":
+            cluster.set("icemaint.enabled", "off")
+        for number in [1] if end == "cancelled" else [1, 2, 3]:
+            [(pid,)] = eventually(lambda n=number: cluster.sql(attempt, operation, n), "a worker")
+            cluster.sql("SELECT pg_terminate_backend(%s, 60000)", pid)
+        if end == "cancelled":
+            cluster.sql("SELECT icemaint.cancel_operation(%s)", operation)
+            cluster.set("icemaint.enabled", "on")
+
+        assert cluster.wait(operation).status == end
+        assert "OPERATION_CANCELED" in await_end_on_spark(
+            spark_remote, *call_ids(cluster, operation)
+        )
+    assert rewrites(table) == 0

@@ -44,11 +44,11 @@ static Candidate
 next_task(void)
 {
 	return candidate(WORK_TASK,
-					 "SELECT o.id, first.id, o.served_at IS NULL, NULL FROM icemaint.operation o,"
+					 "SELECT o.id, t.id, o.served_at IS NULL, NULL FROM icemaint.operation o,"
 					 "    LATERAL (SELECT t.id FROM icemaint.task t"
 					 "             WHERE t.operation_id = o.id AND t.ready AND" OBJECT_IS_FREE
-					 "             ORDER BY t.priority DESC, t.id LIMIT 1) AS first"
-					 " WHERE o.stage = 'expanded' AND" NOT_CANCELLED
+					 "             ORDER BY t.priority DESC, t.id LIMIT 1) AS t"
+					 " WHERE o.stage = 'expanded' AND (" NOT_CANCELLED " OR" RUNS_ON_SPARK ")"
 					 " ORDER BY o.served_at NULLS FIRST, o.id LIMIT 1");
 }
 
@@ -129,14 +129,14 @@ static void
 take_operation(Work *work, int64 worker)
 {
 	DbResult *row = db_query(
-		"UPDATE icemaint.operation SET result = NULL, served_at = clock_timestamp(),"
+		"UPDATE icemaint.operation o SET result = NULL, served_at = clock_timestamp(),"
 		"    status = CASE status WHEN 'queued' THEN 'running' ELSE status END,"
 		"    started_at = coalesce(started_at, clock_timestamp()),"
 		"    worker = CASE WHEN $3 THEN $2 END, attempts = attempts + $3::int"
 		" WHERE id = $1 RETURNING operation, target, object_group, engine, parameters, dry_run,"
 		"    floor(extract(epoch FROM submitted_at) * 1000),"
 		"    floor(extract(epoch FROM started_at) * 1000),"
-		"    floor(extract(epoch FROM cutoff) * 1000), cutoff_is_age",
+		"    floor(extract(epoch FROM cutoff) * 1000), cutoff_is_age, NOT" NOT_CANCELLED,
 		"llb", work->operation_id, worker, work->kind == WORK_EXPANSION);
 
 	work->operation = db_text(row, 0, 0);
@@ -149,6 +149,7 @@ take_operation(Work *work, int64 worker)
 	work->started_ms = db_int(row, 0, 7);
 	work->cutoff_ms = cutoff_ms(db_text(row, 0, 8));
 	work->cutoff_is_age = db_bool(row, 0, 9);
+	work->cancelled = db_bool(row, 0, 10);
 }
 
 #define TASK_COLUMNS                                                                               \

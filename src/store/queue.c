@@ -76,8 +76,8 @@ queue_release(const Work *work, Outcome outcome, List *tasks)
 	return false;
 }
 
-static Outcome
-too_many_attempts(const char *label)
+Outcome
+queue_too_many_attempts(const char *label)
 {
 	return (Outcome){STATUS_FAILED,
 					 psprintf("%s: gave up after %d attempts, each ended by the loss of its worker"
@@ -90,9 +90,9 @@ static void
 recover_tasks(const int64 *live_workers, int count)
 {
 	DbResult *lost = db_query(
-		"UPDATE icemaint.task SET worker = NULL WHERE worker IS NOT NULL AND worker <> ALL ($1)"
+		"UPDATE icemaint.task t SET worker = NULL WHERE worker IS NOT NULL AND worker <> ALL ($1)"
 		" RETURNING id, operation_id, status = 'running', attempts,"
-		"    catalog, to_jsonb(namespace), name",
+		"    catalog, to_jsonb(namespace), name," RUNS_ON_SPARK,
 		"L", count, live_workers);
 
 	for (int row = 0; row < lost->nrows; row++)
@@ -102,12 +102,12 @@ recover_tasks(const int64 *live_workers, int count)
 
 		if (!db_bool(lost, row, 2))
 			history_save_result(db_int(lost, row, 1));
-		else if (db_int(lost, row, 3) < MAX_ATTEMPTS)
+		else if (db_int(lost, row, 3) < MAX_ATTEMPTS + db_bool(lost, row, 7))
 			db_query("UPDATE icemaint.task SET status = 'queued', ready = true WHERE id = $1", "l",
 					 id);
 		else
 		{
-			tasks_finish(id, too_many_attempts(object_name_text(db_text(lost, row, 4), name)),
+			tasks_finish(id, queue_too_many_attempts(object_name_text(db_text(lost, row, 4), name)),
 						 NULL);
 			(void) tasks_conclude_operation(db_int(lost, row, 1));
 		}
@@ -125,7 +125,8 @@ recover_expansions(const int64 *live_workers, int count)
 	for (int row = 0; row < lost->nrows; row++)
 	{
 		if (db_int(lost, row, 1) >= MAX_ATTEMPTS)
-			tasks_end_operation(db_int(lost, row, 0), too_many_attempts(db_text(lost, row, 2)));
+			tasks_end_operation(db_int(lost, row, 0),
+								queue_too_many_attempts(db_text(lost, row, 2)));
 	}
 }
 
@@ -149,8 +150,7 @@ cancel(int64 id, InterruptWorker interrupt)
 
 	for (int row = 0; row < workers->nrows; row++)
 		interrupt(db_int(workers, row, 0), id);
-	tasks_cancel_queued(id);
-	if (workers->nrows > 0)
+	if (!tasks_cancel_queued(id) || workers->nrows > 0)
 		return false;
 
 	journal_cancel_operation(id);

@@ -47,7 +47,8 @@ typedef struct Work
 	ObjectName name;
 	bool named;
 	bool resolved;
-	int attempt;
+	int attempt;	/* beyond MAX_ATTEMPTS only to stop what it has running on Spark */
+	bool cancelled; /* before the claim: likewise */
 	json_t *counters;
 } Work;
 
@@ -100,6 +101,8 @@ extern bool queue_cancel_requested(InterruptWorker interrupt);
 
 /* Milliseconds until the next deletion falls due, but at most "longest". */
 extern int64 queue_ms_until_due(int64 longest);
+
+extern Outcome queue_too_many_attempts(const char *label);
 
 /* The system.* keys, as zeros. */
 extern json_t *queue_empty_result(void);

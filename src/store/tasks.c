@@ -148,13 +148,19 @@ tasks_remove(int64 task_id)
 		db_query("DELETE FROM icemaint.task WHERE id = $1 RETURNING object_key", "l", task_id));
 }
 
-void
+bool
 tasks_cancel_queued(int64 operation_id)
 {
-	move_lines(db_query("UPDATE icemaint.task"
+	DbResult *left;
+
+	move_lines(db_query("UPDATE icemaint.task t"
 						" SET status = 'cancelled', ready = false, finished_at = clock_timestamp()"
-						" WHERE operation_id = $1 AND status = 'queued' RETURNING object_key",
+						" WHERE operation_id = $1 AND status = 'queued' AND NOT" RUNS_ON_SPARK
+						" RETURNING object_key",
 						"l", operation_id));
+	left = db_query("SELECT FROM icemaint.task WHERE operation_id = $1 AND status = 'queued'", "l",
+					operation_id);
+	return left->nrows == 0;
 }
 
 void

@@ -114,6 +114,16 @@ abandon(void *arg)
 	operation_abandon(&run->task, run->cancelled);
 }
 
+static void
+only_abandon(void *arg)
+{
+	Run *run = arg;
+
+	prepare_task(run, operation_find(run->work->operation));
+	run->task.engine = arguments_engine(run->work->engine);
+	abandon(run);
+}
+
 static Outcome
 describe_error(const Run *run, const ErrorData *error)
 {
@@ -150,6 +160,20 @@ clean_up(Run *run)
 		log_failure(run->work, "could not clean up", describe_error(run, error));
 }
 
+/* For a task that must not run again, but that Spark may still be working for. */
+static Report
+stop_task(Run *run)
+{
+	ErrorData *error;
+
+	run->cancelled = run->work->cancelled;
+	error = cancel_catch_within(CANCELLED_CLEAN_UP_MS, only_abandon, run);
+	if (error != NULL)
+		log_failure(run->work, "could not clean up", describe_error(run, error));
+	return (Report){run->cancelled ? (Outcome){STATUS_CANCELLED}
+								   : queue_too_many_attempts(run->label)};
+}
+
 Report
 runner_run(Work *work, Progress *progress)
 {
@@ -164,6 +188,9 @@ runner_run(Work *work, Progress *progress)
 											 : work->object_group;
 	progress_attach(progress, psprintf("%s %s (operation " INT64_FORMAT ")", work->operation,
 									   run.label, work->operation_id));
+
+	if (work->kind == WORK_TASK && (work->cancelled || work->attempt > MAX_ATTEMPTS))
+		return stop_task(&run);
 
 	error = cancel_catch(work->operation_id, bodies[work->kind], &run, &run.cancelled);
 	if (error != NULL)

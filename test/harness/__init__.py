@@ -1,5 +1,7 @@
 """Real servers and real tables, for the tests, the benchmarks and the demo."""
 
+import contextlib
+import itertools
 import os
 import socket
 import time
@@ -18,10 +20,18 @@ for variable in [name for name in os.environ if name.startswith("AWS_")]:
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 
+# A port is bound some time after it is chosen. These lie below the ones that the system gives to
+# outgoing connections, and each process has a block of its own, so none is taken meanwhile.
+_FIRST_PORT = 11_000 + os.getpid() % 200 * 100
+_ports = itertools.cycle(range(_FIRST_PORT, _FIRST_PORT + 100))
+
+
 def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    for port in itertools.islice(_ports, 100):
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
+    raise RuntimeError(f"no port from {_FIRST_PORT} on is free")
 
 
 def eventually(probe: Callable[[], T], what: str, timeout: float = 60) -> T:

@@ -114,6 +114,15 @@ def test_other_forms_of_a_type_are_converted(lake, kind, values, options, expect
     assert merging.stored_rows(lake, table)["c2"].to_pylist() == expected
 
 
+def test_a_column_of_the_null_type_does_not_take_the_default(lake):
+    schema = Schema(*schema_of().fields, t.NestedField(2, "c2", t.LongType(), initial_default=7))
+    table = merging.create(lake, schema, name_mapping(schema), version=3)
+    add_file(lake, table, pa.table({"id": [1], "c2": pa.nulls(1)}))
+    add_file(lake, table, pa.table({"id": [2]}))
+    compact(lake, table)
+    assert [row["c2"] for row in by_id(merging.stored_rows(lake, table))] == [None, 7]
+
+
 def test_nanoseconds_are_kept(lake):
     values = pa.array([-1, 2**62 + 1], pa.timestamp("ns", "UTC"))
     table, _ = imported(lake, t.TimestamptzNanoType(), values, 3)
@@ -138,6 +147,11 @@ def test_nanoseconds_are_kept(lake):
             t.StructType(t.NestedField(9, "a", t.LongType(), True)),
             pa.array([{"b": 1}]),
             'lacks the required column "c2.a"',
+        ),
+        (
+            t.StructType(t.NestedField(9, "userid", t.LongType(), False)),
+            pa.array([{"userId": 1}]),
+            '"c2.userId" is in the name mapping only as "userid"',
         ),
     ],
     ids=lambda value: str(value.type) if isinstance(value, pa.Array) else "",
@@ -285,3 +299,19 @@ def test_a_damaged_input_fails_the_task_and_leaves_nothing_behind(lake, damage):
 
     assert paths[1] in error and ("is missing" if damage == "missing" else "is damaged") in error
     assert lake.files(table) == before
+
+
+def test_a_column_that_lost_a_page_does_not_take_its_neighbours(lake):
+    schema = schema_of(t.LongType())
+    table = merging.create(lake, schema, name_mapping(schema))
+    row = pa.table({"id": [1], "c2": [2]})
+    contents = bytearray(parquet_bytes(row, use_dictionary=False, compression="none"))
+    page_type = chunks(contents, "id")[0][3][9] + 1
+    contents[page_type] ^= 2  # now an index page, which readers pass over
+    handmade.commit(lake, table, merging.stored(lake, table, bytes(contents), 1))
+
+    error = lake.cluster.fail(
+        "rewrite_data_files", lake.target(table), options={"rewrite-all": True}
+    )
+
+    assert "the pages hold fewer values than the footer says" in error

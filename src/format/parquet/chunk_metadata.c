@@ -39,7 +39,7 @@ write_statistics(ThriftWriter *writer, int id, const EncodedChunk *chunk)
 
 	thrift_begin_struct(writer, id);
 	thrift_write_i64(writer, 3, statistics->nnulls);
-	if (statistics->min.data != NULL && statistics->nnans == 0 &&
+	if (statistics_have_safe_bounds(statistics, chunk->column) && statistics->nnans == 0 &&
 		statistics->min.len + statistics->max.len < MAX_BOUNDS_SIZE)
 	{
 		write_bound(writer, 5, chunk->column, statistics->max, false);

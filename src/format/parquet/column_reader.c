@@ -281,6 +281,7 @@ load_data_page(ColumnReader *reader, const PageHeader *header)
 	return begin_levels(reader, header, &contents) && begin_values(reader, header, contents);
 }
 
+/* Where a chunk ends, the next begins, and its pages could pass for this one's. */
 static bool
 next_page(ColumnReader *reader)
 {
@@ -291,6 +292,8 @@ next_page(ColumnReader *reader)
 		PageHeader header;
 
 		CHECK_FOR_INTERRUPTS();
+		if (reader->next_page == reader->chunk->offset + reader->chunk->size)
+			damaged(reader, "the pages hold fewer values than the footer says");
 		reader->bookmark->page_offset = reader->next_page;
 		header = read_header(reader);
 		if (header.type == PAGE_DICTIONARY)

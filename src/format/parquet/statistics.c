@@ -161,6 +161,15 @@ statistics_find_bounds(Statistics *statistics, const ParquetNode *column, Bytes 
 		find_view_bounds(statistics, column, plain);
 }
 
+bool
+statistics_have_safe_bounds(const Statistics *statistics, const ParquetNode *column)
+{
+	if (statistics->min.data == NULL)
+		return false;
+	return column->logical.kind != LOGICAL_UUID ||
+		   IS_HIGHBIT_SET(statistics->min.data[0]) == IS_HIGHBIT_SET(statistics->max.data[0]);
+}
+
 static bool
 precedes(const ParquetNode *column, Bytes a, Bytes b)
 {

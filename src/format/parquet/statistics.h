@@ -25,6 +25,12 @@ extern int statistics_count_nans(const ParquetNode *column, const void *values, 
 /* Sets the bounds to views of the least and the greatest of some plain values. */
 extern void statistics_find_bounds(Statistics *statistics, const ParquetNode *column, Bytes plain);
 
+/*
+ * Are there bounds that no reader would take to exclude one of the values? Java compares UUIDs as
+ * signed numbers, so to it a range across the sign is empty.
+ */
+extern bool statistics_have_safe_bounds(const Statistics *statistics, const ParquetNode *column);
+
 /* "total" owns its bounds, in the current memory context. */
 extern void statistics_add(Statistics *total, const ParquetNode *column, const Statistics *part);
 

@@ -46,6 +46,24 @@ begin_children(FileField *field, FileShape shape, int count)
 	field->children = palloc(count * sizeof(FileField));
 }
 
+/* Trino reads such a column and Spark does not, so neither keeping nor dropping it is exact. */
+static void
+refuse_other_case(ParquetFile *file, const ParquetNode *unmapped, const NameMapping *mapping)
+{
+	json_t *name;
+	size_t j;
+
+	for (int i = 0; mapping != NULL && i < mapping->nchildren; i++)
+	{
+		json_array_foreach(mapping->children[i].names, j, name)
+		{
+			if (json_is_string(name) && pg_strcasecmp(json_string_value(name), unmapped->name) == 0)
+				parquet_file_refuse(file, "its column \"%s\" is in the name mapping only as \"%s\"",
+									parquet_path_text(unmapped), json_string_value(name));
+		}
+	}
+}
+
 static void
 resolve_struct(const Resolver *resolver, FileField *field, const NameMapping *mapping)
 {
@@ -58,6 +76,8 @@ resolve_struct(const Resolver *resolver, FileField *field, const NameMapping *ma
 		const NameMapping *entry =
 			resolver->has_ids ? NULL : name_mapping_child(mapping, node->name);
 
+		if (entry == NULL && !resolver->has_ids)
+			refuse_other_case(resolver->file, node, mapping);
 		resolve_field(resolver, &field->children[i], node, entry);
 		if (entry != NULL && entry->field_id != NO_FIELD_ID)
 			field->children[i].id = entry->field_id;

@@ -138,8 +138,7 @@ set_bounds(ColumnMetrics *metrics, const FieldType *type, const ParquetNode *col
 		metrics->lower_bound = bound_truncate_lower(min, mode, type->kind == TYPE_STRING);
 		metrics->upper_bound = bound_truncate_upper(max, mode, type->kind == TYPE_STRING);
 	}
-	/* Java compares UUIDs as signed numbers, and would take a range across the sign for empty. */
-	else if (type->kind != TYPE_UUID || IS_HIGHBIT_SET(min.data[0]) == IS_HIGHBIT_SET(max.data[0]))
+	else
 	{
 		metrics->lower_bound = value_copy(conversion_from_column(type, column, min, &buffer));
 		metrics->upper_bound = value_copy(conversion_from_column(type, column, max, &buffer));
@@ -170,7 +169,7 @@ metrics_describe(const Layout *layout, const MetricsMode *modes, const WrittenFi
 		metrics->nulls = statistics->nnulls;
 		if (column->type == PARQUET_FLOAT || column->type == PARQUET_DOUBLE)
 			metrics->nans = statistics->nnans;
-		if (modes[i] != METRICS_COUNTS && statistics->min.data != NULL)
+		if (modes[i] != METRICS_COUNTS && statistics_have_safe_bounds(statistics, column))
 			set_bounds(metrics, &field->type, column, statistics, modes[i]);
 	}
 	data_file_set_metrics(file, all, count);

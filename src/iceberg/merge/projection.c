@@ -139,9 +139,11 @@ descend(Descent *descent, const Field *field)
 
 	if (!descent->is_missing)
 		stored = file_fields_child(descent->found, field);
-	if (stored == NULL || (stored->shape == SHAPE_PRIMITIVE &&
-						   stored->node->logical.kind == LOGICAL_NULL && !field->required))
+	if (stored == NULL)
 		enter_missing(descent, field);
+	else if (stored->shape == SHAPE_PRIMITIVE && stored->node->logical.kind == LOGICAL_NULL &&
+			 !field->required)
+		descent->is_missing = descent->is_null = true; /* its nulls take no default */
 	else
 		enter_stored(descent, field, stored);
 }

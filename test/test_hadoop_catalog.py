@@ -216,6 +216,29 @@ def test_a_commit_cannot_replace_one_that_lands_at_the_last_moment(watched):
     assert not [file for file in lake.files() if file.endswith(".tmp")]
 
 
+def test_a_version_whose_name_has_become_free_again_is_no_commit(watched):
+    lake, proxy, publishing = watched
+    table = with_history(lake)
+    proxy.on(*publishing, lambda request: append_and_clean_up(lake, table) or request.forward())
+    expire_all(lake, table)
+    assert sorted(ids(table)) == [2, 3] and len(table.snapshots()) == 1
+    assert lake.store.read(lake.hint(table)) == b"6"
+
+
+def test_the_hint_of_a_later_commit_stays(watched):
+    lake, proxy, publishing = watched
+    table = with_history(lake)
+
+    def build_upon_it(request):
+        response = request.forward()
+        table.refresh().append(rows(3))
+        return response
+
+    proxy.on(*publishing, build_upon_it)
+    assert expire_all(lake, table).result["deleted-data-files"] == 1
+    assert sorted(ids(table)) == [2, 3] and lake.store.read(lake.hint(table)) == b"5"
+
+
 def test_a_commit_whose_reply_is_lost_counts_once(watched):
     lake, proxy, publishing = watched
     table = with_history(lake)
@@ -235,3 +258,11 @@ def test_a_copy_of_a_table_cannot_delete_the_originals_files(lake):
     error = lake.cluster.fail("expire_snapshots", f"{lake.name}.db.backup", older_than=0)
     assert f"its metadata gives the location {table.location()}" in error
     assert lake.files() == before
+
+
+def test_a_copy_at_the_same_path_on_other_storage_is_refused(lake):
+    table = with_history(lake)
+    original = f"hdfs://original{local_path(table.location())}"
+    lake.edit_metadata(table, lambda document: document.update(location=original))
+    error = lake.cluster.fail("expire_snapshots", lake.target(table), older_than=0)
+    assert f"its metadata gives the location {original}" in error

@@ -2,13 +2,14 @@
 
 import json
 import os
+import threading
 
 import psycopg2
 import pyarrow as pa
 import pytest
 
 from fixtures.hadoop import MARKS
-from harness import free_port
+from harness import eventually, free_port
 from harness.fleet import ids, with_history
 from harness.hdfs import hdfs_path
 from harness.lake import moment, rows
@@ -112,6 +113,24 @@ def test_a_file_that_has_become_a_directory_keeps_its_contents(lake):
     outcome = expire_all(lake, table)
     assert lake.cluster.files(outcome.id, "failed") == {task.file.file_path}
     assert lake.store.read(f"{task.file.file_path}/precious") == b"kept"
+
+
+def test_a_cancelled_deletion_reports_the_files_that_are_gone(lake, proxy):
+    """The busy file is tried again only once every other reply has been read."""
+    table, _ = with_orphans(lake, ["a-gone", "busy"])
+    cluster, release = lake.cluster, threading.Event()
+    gone = f"{table.location()}/data/a-gone"
+    proxy.on("DELETE", "/a-gone", reply(200, {"boolean": True}))
+    proxy.on("DELETE", "/busy", reply(503), times=3)
+    hanging = proxy.on("DELETE", "/busy", lambda _: release.wait() and None)
+    operation = cluster.submit("remove_orphan_files", lake.target(table), older_than=moment())
+    try:
+        eventually(lambda: hanging.used, "the request")
+        cluster.sql("SELECT icemaint.cancel_operation(%s)", operation)
+        assert cluster.wait(operation, "60 s").status == "cancelled"
+    finally:
+        release.set()
+    assert cluster.files(operation, "deleted") == {gone}
 
 
 def test_work_goes_on_through_a_failover(lake, hadoop, proxy):

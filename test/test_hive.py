@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import threading
 import time
 from contextlib import contextmanager
@@ -223,6 +224,20 @@ def test_a_trino_materialized_view_leads_to_the_storage_table_that_it_names(lake
     assert_expired(storage)
 
 
+def test_a_replica_in_another_cluster_cannot_delete_the_originals_files(hive_hdfs_lake, hadoop):
+    lake = hive_hdfs_lake
+    table = with_history(lake)
+    pointer = table.metadata_location.replace(hadoop.nameservice, "elsewhere")
+    add_entry(lake, "replica", {"table_type": "ICEBERG", "metadata_location": pointer})
+    before = lake.files()
+    assert pointer in lake.cluster.fail("expire_snapshots", f"{lake.name}.db.replica", older_than=0)
+    assert lake.files() == before
+
+    alias = lake.warehouse.replace(hadoop.nameservice, "elsewhere")
+    lake.configure({"icemaint.allowed-locations": f"{lake.warehouse},{alias}"})
+    assert expire_all(lake, "db.replica")["expired-snapshots"] == 2
+
+
 def test_the_next_uri_takes_over(lake, proxy):
     table = with_history(lake)
     dead = f"thrift://127.0.0.1:{free_port()}"
@@ -376,6 +391,18 @@ def test_a_cancel_lets_a_change_on_its_way_arrive_before_it_unlocks(lake, proxy,
     pause.resume.set()
     assert lake.cluster.wait(slow).status == "cancelled"
     assert proxy.count("unlock") == 1 and ids(table) == [2]
+
+
+def test_a_silent_metastore_does_not_keep_a_cancel_from_freeing_the_lock(lake, proxy):
+    table = with_history(lake)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        lake.configure({"uri": f"{proxy.uri},thrift://127.0.0.1:{silent.getsockname()[1]}"})
+        pause = proxy.faults["heartbeat"] = Pause(forward_first=True)
+        hanging = expire(lake.cluster, lake.target(table))
+        assert pause.reached.wait(60)
+        lake.cluster.sql("SELECT icemaint.cancel_operation(%s)", hanging)
+        eventually(lambda: proxy.count("unlock") and not our_locks(lake), "the lock to go")
+    assert lake.cluster.wait(hanging).status == "cancelled"
 
 
 def test_a_terminated_worker_frees_its_lock(lake, proxy):

@@ -36,6 +36,7 @@ typedef struct HadoopCommit
 	const Commit *commit;
 	bool sent; /* from then on, an error may leave the outcome unknown */
 	bool won;
+	bool outrun; /* the hint has gone beyond our version */
 } HadoopCommit;
 
 typedef struct MetadataListing
@@ -322,6 +323,8 @@ hadoop_check_table(const Table *table)
 
 	/* One HDFS goes by many authorities; one bucket does not. */
 	if (!bytes_equal(found.path, named.path) ||
+		(found.scheme.len > 0 && named.scheme.len > 0 &&
+		 !bytes_equal(found.scheme, named.scheme)) ||
 		(path_has_scheme(directory, "s3") && !bytes_equal(found.authority, named.authority)))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("table %s lies in %s, but its metadata gives the location %s", table->label,
@@ -345,15 +348,19 @@ is_still_current(Storage *storage, const HadoopTable *state)
 		   read_hint(storage, state->directory) <= state->version;
 }
 
+/* Other readers start at the hinted version, and a hint that went back may name a deleted one. */
 static void
 write_next_hint(void *arg)
 {
-	const Table *table = ((const Commit *) arg)->table;
+	HadoopCommit *attempt = arg;
+	const Table *table = attempt->commit->table;
 	const HadoopTable *state = table->state;
 	const char *location = path_join(state->directory, HINT_NAME);
 	Bytes hint = bytes_of_string(psprintf(INT64_FORMAT, state->version + 1));
 
-	storage_write(table->storage, location, hint, WRITE_REPLACE);
+	attempt->outrun = read_hint(table->storage, state->directory) > state->version + 1;
+	if (!attempt->outrun)
+		storage_write(table->storage, location, hint, WRITE_REPLACE);
 }
 
 static void
@@ -390,11 +397,13 @@ hadoop_commit(Commit *commit)
 		return COMMIT_CONFLICT;
 	}
 
-	error = db_try(write_next_hint, commit);
+	error = db_try(write_next_hint, &attempt);
 	if (error != NULL)
 		ereport(WARNING, errmsg("could not update the version hint of table %s", table->label),
 				errdetail_internal("%s", error->message));
-	return COMMIT_DONE;
+
+	/* Either others have built on our version, or its name was free only for being that old. */
+	return attempt.outrun ? COMMIT_UNKNOWN : COMMIT_DONE;
 }
 
 static bool

@@ -40,6 +40,7 @@ struct HiveClient
 	const HiveConfig *config;
 	int current; /* the address */
 	int64 deadline_ms;
+	int64 share_ms; /* of the time to that deadline, for each address */
 	pgsocket socket;
 	bool in_call;	  /* if set between calls, the last one was interrupted */
 	bool must_finish; /* that call's */
@@ -81,14 +82,17 @@ void
 hive_set_deadline(HiveClient *client, int64 deadline_ms)
 {
 	client->deadline_ms = deadline_ms;
+	client->share_ms = (deadline_ms - clock_now_ms()) / list_length(client->config->addresses);
 }
 
 static int64
 deadline_after(const HiveClient *client, int64 ms)
 {
-	int64 deadline = clock_now_ms() + ms;
+	int64 now = clock_now_ms();
 
-	return client->deadline_ms != 0 ? Min(deadline, client->deadline_ms) : deadline;
+	if (client->deadline_ms == 0)
+		return now + ms;
+	return Min(now + Min(ms, client->share_ms), client->deadline_ms);
 }
 
 /* False at the deadline. */

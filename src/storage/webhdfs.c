@@ -148,6 +148,7 @@ delete_done(void *arg, const WebhdfsCall *call, const WebhdfsReply *reply)
 
 	request->was_missing = reply->error == NULL ? !webhdfs_boolean(call, reply) : reply->is_missing;
 	request->error = reply->error != NULL && !reply->is_missing ? pstrdup(reply->error) : NULL;
+	request->done = true;
 }
 
 static void

@@ -246,6 +246,27 @@ def test_nan_partitions_are_flagged_and_left_out_of_the_bounds(lake):
     assert len(table.scan(IsNaN("x")).plan_files()) == 1
 
 
+@pytest.mark.parametrize(
+    ("values", "has_bounds"), [([1, 2**126], True), ([1, 2**127], False), ([1, 2**63], False)]
+)
+def test_uuid_partitions_get_bounds_only_where_all_readers_agree(lake, values, has_bounds):
+    """Java would skip the manifest, and with it every row that a filter on the column asks for."""
+    schema = Schema(*SCHEMA.fields, types.NestedField(3, "tenant", types.UUIDType()))
+    spec = PartitionSpec(*BY_REGION.fields, PartitionField(3, 1001, IdentityTransform(), "tenant"))
+    table = lake.create(schema=schema, partition_spec=spec, properties={TARGET_SIZE: 10000})
+    files = [
+        described(table, handmade.new_location(table, ".parquet"), 100, 1)
+        | {"partition": {"region": f"r{i // 2:03}", "tenant": values[i % 2].to_bytes(16, "big")}}
+        for i in range(1000)
+    ]
+    commit(lake, table, *files)
+
+    assert rewrite_unchanged(lake, table)[1] > 1
+
+    assert (manifests(lake, table)[0]["partitions"] is not None) == has_bounds
+    assert len(table.scan("region = 'r007'").plan_files()) == 2
+
+
 def test_a_promoted_partition_column_and_an_odd_name_are_written_anew(lake):
     table = lake.create(schema=Schema(types.NestedField(1, "id", types.IntegerType())))
     table.update_spec().add_field("id", IdentityTransform(), "1 é").commit()

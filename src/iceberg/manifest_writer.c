@@ -234,6 +234,16 @@ hold(StringInfo buffer, Bytes value)
 	return (Bytes){buffer->data, buffer->len};
 }
 
+/* Java compares the halves of a UUID as signed numbers, and other readers compare its bytes. */
+static bool
+readers_agree_on_order(const FieldType *type, Bytes a, Bytes b)
+{
+	int half = type->length / 2;
+
+	return type->kind != TYPE_UUID ||
+		   !IS_HIGHBIT_SET((a.data[0] ^ b.data[0]) | (a.data[half] ^ b.data[half]));
+}
+
 static void
 summarize_value(ManifestWriter *writer, int place, Bytes value)
 {
@@ -247,6 +257,9 @@ summarize_value(ManifestWriter *writer, int place, Bytes value)
 		summary->contains_nan = true;
 	else
 	{
+		/* All summaries must go, since a field without bounds would be taken for all null. */
+		if (!first && !readers_agree_on_order(type, value, summary->lower_bound))
+			writer->manifest->npartitions = NOT_SET;
 		if (first || value_compare(type, value, summary->lower_bound) < 0)
 			summary->lower_bound = hold(&writer->extremes[place].lower, value);
 		if (first || value_compare(type, value, summary->upper_bound) > 0)

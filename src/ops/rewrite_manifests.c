@@ -190,9 +190,19 @@ compare_ranges(const ListCell *left, const ListCell *right)
 	return order != 0 ? order : value_compare(a->type, a->lower, b->lower);
 }
 
+/* Only with a UUID in the spec can a manifest of ours lack partition summaries. */
+static bool
+is_always_summarized(const Spec *spec)
+{
+	for (int i = 0; i < spec->nfields; i++)
+		if (spec->fields[i].type.kind == TYPE_UUID)
+			return false;
+	return true;
+}
+
 /*
  * How many manifests would have to go for each of the others to begin where, or after, the one
- * before it ends. Those that do not say where they begin count too.
+ * before it ends. Those that do not say where they begin count too, if new ones would.
  */
 static int
 count_misplaced(const Family *family)
@@ -214,7 +224,7 @@ count_misplaced(const Family *family)
 
 		if (place >= manifest->npartitions)
 		{
-			misplaced++;
+			misplaced += is_always_summarized(family->spec);
 			continue;
 		}
 		summary = &manifest->partitions[place];

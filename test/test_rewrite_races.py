@@ -77,6 +77,28 @@ def test_an_equality_delete_and_an_append_meanwhile_both_hold(lake):
     assert ids(table) == [0, 1, 2, 4, 5, 6, 7, 8, 9, 10]
 
 
+def test_an_upsert_meanwhile_costs_only_a_new_manifest_list(lake):
+    """A stream of them would otherwise outrun every try on a large table."""
+    table = small_files(lake, 5)
+    before = table.metadata_location
+    new = data_file(lake, table, rows(3, 3))
+    keys = handmade.equality_deletes(lake, table, pa.table({"id": [3, 4]}))
+    commit(lake, table, new, keys, position_deletes(lake, table, {new["file_path"]: [0]}))
+    after, theirs = table.metadata_location, lake.files()
+    lake.repoint(table, before)
+
+    with commits_held(lake, table, then=after) as held_process:
+        submitted = lake.cluster.submit("rewrite_data_files", lake.target(table))
+        held_process()
+        [prepared] = (path for path in lake.files() - theirs if path.endswith("-m0.avro"))
+
+    assert lake.cluster.wait(submitted).result["rewritten-data-files"] == 5
+    assert prepared in [one["manifest_path"] for one in handmade.manifests(lake, table)]
+    check_snapshot(lake, table)
+    lake.cluster.succeed("rewrite_data_files", lake.target(table), options={"rewrite-all": True})
+    assert ids(table) == [0, 1, 2, 3, *range(5, 10)]
+
+
 @pytest.mark.parametrize("kind", ["one file", "several files", "vector"])
 def test_a_position_delete_on_an_input_gives_up_its_group_alone(lake, kind):
     table = small_files(lake, 5, ("north", "south"))

@@ -4,7 +4,10 @@
  */
 #include "postgres.h"
 
+#include "common/hashfn.h"
+
 #include "base/clock.h"
+#include "base/progress.h"
 #include "iceberg/manifest_reader.h"
 #include "iceberg/replacement.h"
 
@@ -74,6 +77,12 @@ count(Replacement *replacement, const char *verb, const char *name, int64 amount
 	json_add_int(replacement->changes, key, Max(amount, 0));
 }
 
+static int
+hash_location(Bytes location)
+{
+	return (int) hash_bytes((const unsigned char *) location.data, (int) location.len);
+}
+
 void
 replacement_count_file(Replacement *replacement, const DataFile *file, EntryStatus status)
 {
@@ -86,6 +95,9 @@ replacement_count_file(Replacement *replacement, const DataFile *file, EntryStat
 		verb = status == ENTRY_ADDED ? "added" : "deleted";
 		count(replacement, verb, "data-files", 1);
 		count(replacement, verb, "records", file->record_count);
+		if (status == ENTRY_DELETED)
+			replacement->removed_hashes =
+				lappend_int(replacement->removed_hashes, hash_location(file->location));
 		return;
 	}
 
@@ -132,29 +144,62 @@ subtract(const List *all, const List *some, List **rest)
 	return list_length(*rest) + list_length(some) == list_length(all);
 }
 
+typedef struct DeleteCheck
+{
+	const Replacement *replacement;
+	bool passed;
+} DeleteCheck;
+
+static void
+check_delete(void *arg, const ManifestEntry *entry, EntryPlace place)
+{
+	DeleteCheck *check = arg;
+	const Replacement *replacement = check->replacement;
+	Bytes named = data_file_referenced_location(&entry->file);
+
+	if (entry->file.content == FILE_EQUALITY_DELETES)
+		check->passed &= entry->sequence_number > replacement->base->snapshot->sequence_number;
+	else if (named.data == NULL ||
+			 list_member_int(replacement->removed_hashes, hash_location(named)))
+		check->passed = false;
+}
+
+/* A stream of upserts may never pause for long enough to prepare a replacement anew. */
+static bool
+deletes_are_harmless(const Replacement *replacement, const Head *head, const List *manifests)
+{
+	DeleteCheck check = {replacement, true};
+
+	progress_phase("reading manifests", list_length(manifests));
+	manifest_read(head->storage, head->specs, manifests, READ_TO_LOOK, check_delete, &check);
+	return check.passed;
+}
+
 bool
 replacement_fits(const Replacement *replacement, const Head *head)
 {
 	const Head *base = replacement->base;
 	int version = base->metadata->format_version;
 	List *rest;
+	List *deletes = NIL;
 	ListCell *cell;
 
 	if (head->snapshot == NULL || head->metadata->format_version != version)
 		return false;
-	if (!replacement->only_after_appends)
+	if (!replacement->only_after_additions)
 		return subtract(head->manifests, replacement->replaced, &rest);
 	if (!subtract(head->manifests, base->manifests, &rest))
 		return false;
 	foreach(cell, rest)
 	{
-		const ManifestFile *manifest = lfirst(cell);
+		ManifestFile *manifest = lfirst(cell);
 
-		if (manifest->content != MANIFEST_DATA ||
-			(version >= 2 && manifest->min_sequence_number <= base->snapshot->sequence_number))
+		if (version >= 2 && manifest->min_sequence_number <= base->snapshot->sequence_number)
 			return false;
+		if (manifest->content == MANIFEST_DELETES)
+			deletes = lappend(deletes, manifest);
 	}
-	return true;
+	return deletes == NIL || deletes_are_harmless(replacement, head, deletes);
 }
 
 /* A total that the parent's summary lacks, where its manifest list tells; or NOT_SET. */

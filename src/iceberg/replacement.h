@@ -29,8 +29,12 @@ typedef struct Replacement
 	List *added;
 	json_t *changes; /* the summary's numbers, such as "added-records" */
 
-	/* Set if it rests on all of the base, so that only appends may come in between. */
-	bool only_after_appends;
+	/*
+	 * Set if it rests on all of the base. In between may then come only new data files, and new
+	 * deletes that hold for its added files as for those that it removes.
+	 */
+	bool only_after_additions;
+	List *removed_hashes; /* of the locations of the data files that it removes */
 } Replacement;
 
 /* Is it a summary key by which engines tell whether a materialized view is fresh? */
@@ -41,10 +45,11 @@ extern Head *head_load(Storage *storage, const TableMetadata *metadata);
 /* Chooses the snapshot's id. The caller fills in the rest of "output". */
 extern Replacement *replacement_create(const Head *base);
 
-/* Enters an added or deleted file in the summary. */
+/* Takes note of an added or deleted file, also for the summary. */
 extern void replacement_count_file(Replacement *replacement, const DataFile *file,
 								   EntryStatus status);
 
+/* May read the delete manifests that the head has gained since the base. */
 extern bool replacement_fits(const Replacement *replacement, const Head *head);
 
 /* Writes a manifest list, and returns its location too. The replacement must fit. */

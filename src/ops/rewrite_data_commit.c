@@ -133,7 +133,7 @@ prepare(void *arg, Replacement *replacement, json_t *counts)
 	const Survey *survey = validate(commit, replacement->base);
 	ListCell *cell;
 
-	replacement->only_after_appends = true;
+	replacement->only_after_additions = true;
 	for (ManifestContent content = MANIFEST_DATA; content <= MANIFEST_DELETES; content++)
 		foreach(cell, replacement->base->specs)
 			write_family(commit, replacement, survey, lfirst(cell), content);

@@ -81,8 +81,10 @@ hive_client_create(const HiveConfig *config)
 void
 hive_set_deadline(HiveClient *client, int64 deadline_ms)
 {
+	int addresses = list_length(client->config->addresses);
+
 	client->deadline_ms = deadline_ms;
-	client->share_ms = (deadline_ms - clock_now_ms()) / list_length(client->config->addresses);
+	client->share_ms = (deadline_ms - clock_now_ms()) / Max(addresses, 1);
 }
 
 static int64

@@ -57,5 +57,8 @@ _PG_init(void)
 		return;
 	define_settings();
 	slots_install();
-	launcher_register();
+
+	/* pg_upgrade drops and makes anew the database that the launcher would be connected to. */
+	if (!IsBinaryUpgrade)
+		launcher_register();
 }

@@ -88,6 +88,16 @@ def test_a_failure_to_connect_shows_in_the_jobs_view_and_each_mend_works(cron_la
     eventually(lambda: cluster.value(runs) == 0, "pg_cron's record to be pruned")
 
 
+def test_an_entry_left_by_a_dropped_extension_does_not_run_a_new_job_of_its_name(cron_lake):
+    cluster = cron_lake.cluster
+    create_job(cron_lake, "first", "@yearly")
+    create_job(cron_lake, "second", "@monthly")
+    cluster.sql("DROP EXTENSION icemaint; CREATE EXTENSION icemaint")
+    cluster.sql("SELECT icemaint.create_catalog(%s, 'sql')", cron_lake.name)
+    create_job(cron_lake, "second", "@annually")
+    assert cluster.sql("SELECT jobname, schedule FROM cron.job") == [("icemaint:1", "@annually")]
+
+
 def test_without_pg_cron_the_job_calls_say_how_to_install_it(cluster, lake):
     for call in (
         f"create_job('j', '@daily', 'expire-snapshots', '{lake.name}.*.*')",

@@ -51,6 +51,19 @@ def test_an_operation_is_the_same_in_every_view(cluster, lake):
     ) == [("expire-snapshots", "local", {"older_than": "0 s"}, "postgres", True)]
 
 
+def test_an_option_that_no_worker_could_read_again_is_refused(cluster, lake):
+    cluster.sql(
+        "SELECT icemaint.create_engine(%s, 'spark', %s)", lake.name, {"remote": "sc://127.0.0.1:1"}
+    )
+    with pytest.raises(psycopg2.errors.InvalidParameterValue, match="fit in 64 bits"):
+        cluster.submit(
+            "rewrite_data_files",
+            f"{lake.name}.db.t",
+            engine=lake.name,
+            options='{"compression-factor": 10000000000000000000.5}',
+        )
+
+
 def test_a_rolled_back_submit_runs_nothing(cluster, lake):
     table, other = with_history(lake), lake.create("other")
     submit = "SELECT icemaint.expire_snapshots(%s, 0)"

@@ -14,12 +14,14 @@ from harness.fleet import (
     commits_held,
     copy_tables,
     expire,
+    hold_back_deletions,
     ids,
     open_transaction,
     operation,
     tasks,
     with_history,
 )
+from harness.installation import bindir
 
 
 def until_up(cluster):
@@ -138,16 +140,6 @@ def test_a_new_launcher_leaves_running_tasks_alone(own_lake):
     assert tasks(cluster, running, "attempts") == {"db.t": 1}
 
 
-def hold_back_deletions(lake, table):
-    """Expires with a delay, and switches icemaint off before that can end."""
-    lake.configure({"icemaint.delete-delay": "1 second"})
-    with commits_held(lake, table.name()[-1]):
-        running = expire(lake.cluster, lake.target(table))
-        blocked_workers(lake.cluster)
-        lake.cluster.set("icemaint.enabled", "off")
-    return lake.cluster.wait(running)
-
-
 def settle(cluster, outcome):
     cluster.set("icemaint.enabled", "on")
     eventually(lambda: not operation(cluster, outcome.id, "result")["pending-files"], "deletions")
@@ -167,6 +159,26 @@ def test_delayed_deletions_survive_a_restart_and_count_for_their_operation(own_l
     eventually(lambda: cluster.value(due), "the delay to pass")
     assert before <= own_lake.files()
     assert_counts_all(own_lake, table, before, settle(cluster, delayed))
+
+
+def test_delayed_deletions_go_on_at_once_after_their_worker_is_lost(cluster, lake):
+    table = with_history(lake)
+    before = lake.files()
+    delayed = hold_back_deletions(lake, table)
+    with open_transaction(cluster, "LOCK iceberg_tables"):
+        cluster.set("icemaint.enabled", "on")
+        terminate_worker(cluster, *blocked_workers(cluster))
+    assert_counts_all(lake, table, before, settle(cluster, delayed))
+
+
+def test_an_uncommitted_cancel_of_running_deletions_holds_up_nothing(cluster, lake):
+    delayed = hold_back_deletions(lake, with_history(lake))
+    with open_transaction(cluster, "LOCK iceberg_tables") as holder:
+        cluster.set("icemaint.enabled", "on")
+        blocked_workers(cluster)
+        with open_transaction(cluster, "SELECT icemaint.cancel_operation(%s)", delayed.id):
+            holder.execute("ROLLBACK")
+            assert settle(cluster, delayed).result["deleted-data-files"] == 1
 
 
 def test_delayed_files_stay_if_the_table_needs_them_again(cluster, lake):
@@ -252,3 +264,24 @@ def test_drop_extension_during_work_is_safe_and_a_new_one_starts_clean(own_lake)
     assert all(ids(lake.catalog.load_table(f"many.t{n:05}")) == [2] for n in range(1, 200, 7))
     log = cluster.log.read_text()
     assert "deadlock" not in log and "terminated by signal" not in log
+
+
+@pytest.mark.slow
+def test_pg_upgrade_starts_no_work_and_keeps_the_queue(own_cluster):
+    old, new = own_cluster, Cluster()
+    old.set("icemaint.enabled", "off")
+    old.sql("SELECT icemaint.create_object_group('none')")
+    queued = old.submit("expire_snapshots", object_group="none")
+    old.stop()
+    try:
+        new.create()
+        new.program(
+            "pg_upgrade",
+            *("-b", bindir(), "-d", old.data, "-D", new.data, "--no-sync"),
+            *("-p", old.port, "-P", new.port, "--socketdir", new.directory),
+        )
+        new.password = old.password
+        new.start()
+        assert new.wait(queued).status == "succeeded"
+    finally:
+        new.stop("immediate")

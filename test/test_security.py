@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import secrets
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -9,7 +10,8 @@ import psycopg2
 import psycopg2.errors
 import pytest
 
-from harness.fleet import expire, operation, with_history
+from harness import eventually
+from harness.fleet import expire, hold_back_deletions, operation, with_history
 from harness.lake import unique_name
 
 SECRET = "hunter2hunter2"
@@ -98,6 +100,19 @@ def test_default_privileges_and_pg_read_all_data_reach_no_secret(own_cluster):
         assert cluster.sql("SELECT * FROM icemaint.secret") == []
 
 
+def test_a_secret_is_in_neither_the_statistics_nor_a_toast_table(own_cluster):
+    cluster = own_cluster
+    for name in ("a", "b", "long"):
+        password = secrets.token_hex(3000 if name == "long" else 10)
+        cluster.sql("SELECT icemaint.create_catalog(%s, 'sql', %s)", name, {"token": password})
+    cluster.sql("ANALYZE icemaint.secret")
+
+    analyzed = "SELECT attname FROM pg_stats WHERE tablename = 'secret' ORDER BY 1"
+    toast = "SELECT pg_relation_size(reltoastrelid) FROM pg_class WHERE relname = 'secret'"
+    assert cluster.sql(analyzed) == [("kind",), ("name",)]
+    assert cluster.value(toast) == 0
+
+
 def test_only_a_superuser_touches_a_catalog_with_ambient_credentials(cluster):
     name, admin = unique_name("ambient"), new_role(cluster, "icemaint_admin")
     refused = pytest.raises(psycopg2.errors.InsufficientPrivilege, match="ambient-credentials")
@@ -176,6 +191,21 @@ def test_no_secret_appears_in_a_view_an_error_the_log_cron_or_a_dump(cron_lake, 
     assert SECRET not in str(cluster.sql("SELECT * FROM cron.job"))
     assert SECRET not in cluster.log.read_text()
     assert SECRET not in cluster.program("pg_dump")
+
+
+def test_no_secret_appears_in_the_reason_why_deletions_are_put_off(own_lake, echoing_server):
+    cluster = own_lake.cluster
+    hold_back_deletions(own_lake, with_history(own_lake))
+    cluster.sql("SELECT icemaint.delete_catalog(%s)", own_lake.name)
+    properties = {"uri": echoing_server, "header.X-Key": SECRET}
+    cluster.sql("SELECT icemaint.create_catalog(%s, 'rest', %s)", own_lake.name, properties)
+    cluster.set("icemaint.enabled", "on")
+
+    put_off = (
+        "SELECT problem FROM icemaint.needs_attention WHERE NOT EXISTS (TABLE icemaint.progress)"
+    )
+    [(problem,)] = eventually(lambda: cluster.sql(put_off), "the try")
+    assert "********" in problem and SECRET not in everything_visible(cluster)
 
 
 def test_updating_other_properties_keeps_a_secret_in_use(cluster, lake):

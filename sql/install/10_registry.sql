@@ -22,6 +22,9 @@ CREATE TABLE icemaint.secret (
 );
 ALTER TABLE icemaint.secret ENABLE ROW LEVEL SECURITY;
 
+-- That role can read pg_statistic and TOAST tables, which have no row security.
+ALTER TABLE icemaint.secret ALTER properties SET STATISTICS 0, ALTER properties SET STORAGE MAIN;
+
 CREATE VIEW icemaint.registration_state AS
 SELECT r.kind, r.name, r.type, r.properties, r.owner, r.created_at,
        ARRAY(SELECT key FROM unnest(r.secret_keys) AS key

@@ -10,7 +10,6 @@
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
-#include "utils/jsonb.h"
 #include "utils/lsyscache.h"
 
 #include "api/call.h"
@@ -65,17 +64,28 @@ call_text(FunctionCallInfo fcinfo, int position)
 	return string;
 }
 
+static json_t *
+parse_jsonb(Datum jsonb)
+{
+	return json_try_parse(bytes_of_string(DatumGetCString(DirectFunctionCall1(jsonb_out, jsonb))));
+}
+
+/* A huge fraction is stored as an integer, which could not be read again. */
+static bool
+survives_storing(const json_t *json)
+{
+	return parse_jsonb(DirectFunctionCall1(jsonb_in, CStringGetDatum(json_to_text(json)))) != NULL;
+}
+
 json_t *
 call_json_object(FunctionCallInfo fcinfo, int position, const char *name)
 {
-	Jsonb *jsonb;
 	json_t *json;
 
 	if (PG_ARGISNULL(position))
 		return NULL;
-	jsonb = PG_GETARG_JSONB_P(position);
-	json = json_try_parse(bytes_of_string(JsonbToCString(NULL, &jsonb->root, VARSIZE(jsonb))));
-	if (!json_is_object(json))
+	json = parse_jsonb(PG_GETARG_DATUM(position));
+	if (!json_is_object(json) || !survives_storing(json))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("\"%s\" must be a JSON object", name),
 				errhint("Write it as '{\"key\": \"value\"}', with numbers that fit in 64 bits."));

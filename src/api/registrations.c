@@ -39,7 +39,7 @@ flatten(json_t *flat, const char *prefix, json_t *nested)
 		if (json_is_object(value))
 			flatten(flat, psprintf("%s.", name), value);
 		else
-			json_object_set(flat, name, value);
+			json_put(flat, name, value);
 	}
 }
 
@@ -75,7 +75,7 @@ apply_change(Registration *registration, const char *key, json_t *value)
 	if (json_is_null(value))
 		json_object_del(registration->properties, key);
 	else
-		json_object_set(registration->properties, key, value);
+		json_put(registration->properties, key, value);
 	foreach(cell, registration->missing_secrets)
 	{
 		if (strcmp(lfirst(cell), key) == 0)

@@ -85,7 +85,7 @@ bigints_as_json(ArrayType *array)
 	while (array_iterate(elements, &value, &null))
 	{
 		if (null)
-			json_array_append(json, json_null());
+			json_append(json, json_null());
 		else
 			json_push_int(json, DatumGetInt64(value));
 	}
@@ -109,13 +109,13 @@ read_argument(Submission *submission, FunctionCallInfo fcinfo, int position, con
 	else if (type == INT4OID)
 		json_put_int(parameters, name, PG_GETARG_INT32(position));
 	else if (type == INT8ARRAYOID)
-		json_object_set(parameters, name, bigints_as_json(PG_GETARG_ARRAYTYPE_P(position)));
+		json_put(parameters, name, bigints_as_json(PG_GETARG_ARRAYTYPE_P(position)));
 	else if (type == JSONBOID)
-		json_object_set(parameters, name, call_json_object(fcinfo, position, name));
+		json_put(parameters, name, call_json_object(fcinfo, position, name));
 	else if (type != BOOLOID)
 		elog(ERROR, "argument \"%s\" has an unexpected type", name);
 	else if (PG_GETARG_BOOL(position))
-		json_object_set(parameters, name, json_true());
+		json_put(parameters, name, json_true());
 }
 
 PG_FUNCTION_INFO_V1(icemaint_submit);

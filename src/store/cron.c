@@ -58,7 +58,10 @@ schedule(const Job *job)
 void
 cron_schedule(const Job *job)
 {
-	(void) schedule(job);
+	/* DROP EXTENSION leaves its entries behind, and one of those would run a job of this name. */
+	db_query("SELECT cron.unschedule(jobid) FROM cron.job WHERE jobid <> $1 AND" OUR_ENTRY
+			 " AND command = (SELECT command FROM cron.job WHERE jobid = $1)",
+			 "l", schedule(job));
 }
 
 void

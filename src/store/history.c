@@ -98,12 +98,16 @@ request_cancel(int64 id)
 static bool
 cancel_deletions(int64 id)
 {
-	/* These locks keep a worker from taking the deletions up before we commit. */
-	DbResult *tasks = db_query("SELECT bool_or(worker IS NOT NULL) FROM"
-							   " (SELECT worker FROM icemaint.task t WHERE operation_id = $1 AND"
-							   "  EXISTS (SELECT FROM icemaint.journal WHERE task_id = t.id)"
-							   "  FOR NO KEY UPDATE) AS locked",
-							   "l", id);
+	/*
+	 * These locks keep a worker from taking the deletions up before we commit. One that has done so
+	 * must not wait for us, as it would hold up the whole queue.
+	 */
+	DbResult *tasks =
+		db_query("SELECT bool_or(NOT EXISTS (SELECT FROM icemaint.task"
+				 "    WHERE id = t.id AND worker IS NULL FOR NO KEY UPDATE SKIP LOCKED))"
+				 " FROM icemaint.task t WHERE operation_id = $1"
+				 "    AND EXISTS (SELECT FROM icemaint.journal WHERE task_id = t.id)",
+				 "l", id);
 
 	if (db_text(tasks, 0, 0) == NULL)
 		return false;

@@ -56,12 +56,14 @@ release_deletions(const Work *work, Outcome outcome)
 	db_query("UPDATE icemaint.task SET worker = NULL, result = $2 WHERE id = $1", "lj",
 			 work->task_id, work->counters);
 
+	if (outcome.error != NULL)
+		journal_record_error(work->task_id, outcome.error);
+
 	/* If the catalog could not even be opened, nothing has put the next try off yet. */
 	if (outcome.status != STATUS_SUCCEEDED)
-		db_query("UPDATE icemaint.journal"
-				 " SET due_at = now() + interval '1 minute', last_error = coalesce($2, last_error)"
+		db_query("UPDATE icemaint.journal SET due_at = now() + interval '1 minute'"
 				 " WHERE task_id = $1 AND due_at <= now()",
-				 "lt", work->task_id, outcome.error);
+				 "l", work->task_id);
 	history_save_result(work->operation_id);
 }
 
@@ -86,6 +88,16 @@ queue_too_many_attempts(const char *label)
 					 ERRCODE_CRASH_SHUTDOWN};
 }
 
+/* The try has been counted, and has put the next one off in case the storage was to blame. */
+static void
+recover_deletions(int64 task_id, int64 operation_id)
+{
+	db_query("UPDATE icemaint.journal SET due_at = not_before"
+			 " WHERE task_id = $1 AND due_at IS NOT NULL",
+			 "l", task_id);
+	history_save_result(operation_id);
+}
+
 static void
 recover_tasks(const int64 *live_workers, int count)
 {
@@ -101,7 +113,7 @@ recover_tasks(const int64 *live_workers, int count)
 		ObjectName name = {db_strings(lost, row, 5), db_text(lost, row, 6)};
 
 		if (!db_bool(lost, row, 2))
-			history_save_result(db_int(lost, row, 1));
+			recover_deletions(id, db_int(lost, row, 1));
 		else if (db_int(lost, row, 3) < MAX_ATTEMPTS + db_bool(lost, row, 7))
 			db_query("UPDATE icemaint.task SET status = 'queued', ready = true WHERE id = $1", "l",
 					 id);

@@ -53,7 +53,7 @@ split_properties(const Registration *registration)
 		json_put_string(split.shown, key, mask);
 		split.secret_keys = lappend(split.secret_keys, unconstify(char *, key));
 		if (!text_list_contains(registration->missing_secrets, key))
-			json_object_set(split.secret, key, value);
+			json_put(split.secret, key, value);
 	}
 	return split;
 }

@@ -57,15 +57,15 @@ task_as_json(const NewTask *task)
 	foreach(level, task->name.levels)
 		json_push_string(levels, text_printable(lfirst(level)));
 	json_put_string(row, "catalog", task->catalog);
-	json_object_set(row, "namespace", levels);
+	json_put(row, "namespace", levels);
 	json_put_string(row, "name", text_printable(task->name.name));
-	json_object_set(row, "named", json_boolean(task->named));
+	json_put(row, "named", json_boolean(task->named));
 	json_put_string(row, "status", statuses[task->outcome.status].name);
 	if (task->outcome.status != STATUS_QUEUED)
 	{
 		json_put_string(row, "error", text_printable(task->outcome.error));
 		json_put_string(row, "error_code", error_code_of(task->outcome));
-		json_object_set(row, "result", system_counters(task->outcome.status));
+		json_put(row, "result", system_counters(task->outcome.status));
 	}
 	return row;
 }
@@ -77,7 +77,7 @@ tasks_add(int64 operation_id, List *tasks, bool resolved)
 	ListCell *cell;
 
 	foreach(cell, tasks)
-		json_array_append(rows, task_as_json(lfirst(cell)));
+		json_append(rows, task_as_json(lfirst(cell)));
 
 	/* A scalar subquery is always an index probe, where EXISTS may become a hash of all lines. */
 	db_query(

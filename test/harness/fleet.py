@@ -9,7 +9,7 @@ from psycopg2.extras import execute_values
 from pyiceberg.table import Table
 
 from harness import eventually
-from harness.cluster import Cluster
+from harness.cluster import Cluster, Outcome
 from harness.lake import Lake, local_path, rows
 
 TEMPLATE = "template/t00000"
@@ -112,3 +112,13 @@ def operation(cluster: Cluster, operation_id: int, column: str = "status") -> An
 def expire(cluster: Cluster, target: str | None = None, **arguments: Any) -> int:
     """Submits the expiry of all but the current snapshot."""
     return cluster.submit("expire_snapshots", target, older_than=0, **arguments)
+
+
+def hold_back_deletions(lake: Lake, table: Table) -> Outcome:
+    """Expires with a delay, and switches icemaint off before that can end."""
+    lake.configure({"icemaint.delete-delay": "1 second"})
+    with commits_held(lake, table.name()[-1]):
+        running = expire(lake.cluster, lake.target(table))
+        blocked_workers(lake.cluster)
+        lake.cluster.set("icemaint.enabled", "off")
+    return lake.cluster.wait(running)

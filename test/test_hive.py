@@ -290,6 +290,22 @@ def test_a_commit_that_gets_no_answer_deletes_nothing(lake, proxy):
     assert_untouched(table)
 
 
+def test_an_unanswered_commit_keeps_its_file_though_another_has_come_since(lake, proxy):
+    """A metastore that does not check the expected value may yet point at that file."""
+    table = with_history(lake, properties={"commit.status-check.min-wait-ms": "1"})
+
+    def commit_next(forward):
+        reply = forward()
+        table.append(rows(3))
+        return reply
+
+    proxy.faults |= {ALTER: lambda _: None, "unlock": commit_next}
+    before = lake.files()
+    assert "unknown whether the commit" in failed_expiry(lake)
+    sent = dict(proxy.calls)[ALTER]
+    assert len([file for file in lake.files() - before if file.encode() in sent]) == 1
+
+
 def test_a_commit_made_before_we_have_the_lock_is_built_upon(lake, proxy):
     table = with_history(lake)
     proxy.faults["lock"] = lambda forward: table.append(rows(3)) or forward()

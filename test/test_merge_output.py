@@ -200,8 +200,9 @@ def test_text_that_is_not_utf8_is_kept_without_bounds(lake):
 
 
 @pytest.mark.parametrize(("high", "has_bounds"), [(0x7F, True), (0x80, False)])
-def test_uuids_get_bounds_only_where_signed_and_unsigned_order_agree(lake, high, has_bounds):
-    values = [uuid.UUID(int=first << 120).bytes for first in (1, high)]
+@pytest.mark.parametrize("shift", [120, 56])
+def test_uuids_get_bounds_only_where_signed_and_unsigned_order_agree(lake, shift, high, has_bounds):
+    values = [uuid.UUID(int=first << shift).bytes for first in (1, high)]
     file = column(lake, t.UUIDType(), values)
     assert (2 in metric(file, "lower_bounds")) == has_bounds
     assert opened(lake, file).metadata.row_group(0).column(1).statistics.has_min_max == has_bounds

@@ -39,6 +39,9 @@ typedef struct CatalogDriver
 	/* Set where the catalog writes the metadata files, and removes old ones, by itself. */
 	bool keeps_own_metadata;
 
+	/* Set where a commit that arrives late may replace a newer one. */
+	bool may_overwrite;
+
 	/* Optional; without it, true. */
 	bool (*commits_remotely)(const Catalog *catalog);
 } CatalogDriver;

@@ -166,6 +166,36 @@ is_view(const Table *table)
 	return json_object_get(table->json, "view-uuid") != NULL;
 }
 
+/*
+ * A catalog reads every hdfs:// path from its one cluster. So the entry of a replica in another
+ * cluster leads to the original's file of that name, and from there to the original's data.
+ */
+static void
+refuse_replica(const Table *table)
+{
+	const char *file = table->metadata_file;
+	const char *directory = metadata_metadata_directory(table->metadata);
+	Bytes pointed = path_parse(bytes_of_string(file)).authority;
+	Bytes named = path_parse(bytes_of_string(directory)).authority;
+	List *allowed = property_list(table->catalog->config.properties, ALLOWED_LOCATIONS);
+	ListCell *cell;
+
+	if (!path_has_scheme(file, "hdfs") || pointed.len == 0 || named.len == 0 ||
+		bytes_equal(pointed, named))
+		return;
+	foreach(cell, allowed)
+	{
+		if (bytes_equal(path_parse(bytes_of_string(lfirst(cell))).authority, pointed))
+			return;
+	}
+	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("the entry of table %s names %s, but the file that was read belongs in %s",
+				   table->label, file, directory),
+			errdetail("The entry may be that of a replica in another cluster."),
+			errhint("If both authorities are one cluster, list the location under each of them in "
+					"icemaint.allowed-locations."));
+}
+
 Table *
 catalog_try_load(Catalog *catalog, ObjectName name)
 {
@@ -174,6 +204,8 @@ catalog_try_load(Catalog *catalog, ObjectName name)
 	if (table == NULL || is_view(table))
 		return table;
 	table->metadata = metadata_parse(table->json, table->metadata_file);
+	if (catalog->driver->swaps_pointer)
+		refuse_replica(table);
 	if (catalog->driver->check_table != NULL)
 		catalog->driver->check_table(table);
 	return table;
@@ -375,6 +407,12 @@ bool
 catalog_commits_remotely(const Catalog *catalog)
 {
 	return catalog->driver->commits_remotely == NULL || catalog->driver->commits_remotely(catalog);
+}
+
+bool
+catalog_may_overwrite(const Catalog *catalog)
+{
+	return catalog->driver->may_overwrite;
 }
 
 bool

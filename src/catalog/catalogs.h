@@ -141,6 +141,9 @@ extern bool catalog_keeps_own_metadata(const Catalog *catalog);
 /* Can a commit still land after the process that sent it has died? */
 extern bool catalog_commits_remotely(const Catalog *catalog);
 
+/* Can it land even after another writer's? */
+extern bool catalog_may_overwrite(const Catalog *catalog);
+
 /* Is the file part of the catalog's own record of the table, whatever its metadata names? */
 extern bool catalog_owns_file(const Table *table, const char *location);
 

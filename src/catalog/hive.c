@@ -10,7 +10,6 @@
 #include "utils/memutils.h"
 
 #include "base/db.h"
-#include "base/path.h"
 #include "base/properties.h"
 #include "base/text.h"
 #include "catalog/catalog_driver.h"
@@ -185,36 +184,6 @@ hive_load(Table *table)
 	return true;
 }
 
-/*
- * A catalog reads every hdfs:// path from its one cluster. So the entry of a replica in another
- * cluster leads to the original's file of that name, and from there to the original's data.
- */
-static void
-hive_check_table(const Table *table)
-{
-	const char *file = table->metadata_file;
-	const char *directory = metadata_metadata_directory(table->metadata);
-	Bytes pointed = path_parse(bytes_of_string(file)).authority;
-	Bytes named = path_parse(bytes_of_string(directory)).authority;
-	List *allowed = property_list(table->catalog->config.properties, "icemaint.allowed-locations");
-	ListCell *cell;
-
-	if (!path_has_scheme(file, "hdfs") || pointed.len == 0 || named.len == 0 ||
-		bytes_equal(pointed, named))
-		return;
-	foreach(cell, allowed)
-	{
-		if (bytes_equal(path_parse(bytes_of_string(lfirst(cell))).authority, pointed))
-			return;
-	}
-	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("the entry of table %s names %s, but the file that was read belongs in %s",
-				   table->label, file, directory),
-			errdetail("The entry may be that of a replica in another cluster."),
-			errhint("If both authorities are one cluster, list the location under each of them in "
-					"icemaint.allowed-locations."));
-}
-
 /* Iceberg's Java writer copies some facts into the entry. Those that are there are kept true. */
 static void
 update_copy(HiveEntry *entry, const char *key, const char *value)
@@ -357,11 +326,11 @@ hive_open(Catalog *catalog)
 
 const CatalogDriver hive_catalog_driver = {
 	.check_properties = hive_check_properties,
-	.check_table = hive_check_table,
 	.open = hive_open,
 	.list = hive_list,
 	.find = hive_find,
 	.load = hive_load,
 	.swaps_pointer = true,
+	.may_overwrite = true, /* not every metastore checks the expected value */
 	.commit = hive_commit,
 };

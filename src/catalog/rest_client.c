@@ -67,7 +67,7 @@ rest_overlay(json_t *properties, const json_t *from_server)
 	json_object_foreach(unconstify(json_t *, from_server), key, value)
 	{
 		if (!text_has_prefix(key, "icemaint.") && !text_has_prefix(key, "ssl."))
-			json_object_set(properties, key, value);
+			json_put(properties, key, value);
 	}
 }
 

@@ -83,7 +83,7 @@ take_credentials(RestTable *table, const json_t *reply)
 
 	json_array_extend(vended, json_get_array(reply, "storage-credentials", table->label));
 	if (property_string(config, "s3.access-key-id") != NULL)
-		json_array_append(vended, json_own(json_pack("{sssO}", "prefix", "", "config", config)));
+		json_append(vended, json_own(json_pack("{sssO}", "prefix", "", "config", config)));
 	for (size_t i = 0; i < json_array_size(vended); i++)
 	{
 		const json_t *entry = json_array_get(vended, i);

@@ -19,16 +19,15 @@ record(const char *name)
 static void
 required(json_t *record, int id, const char *name, json_t *type)
 {
-	json_array_append(json_object_get(record, "fields"),
-					  pack("{ss sO si}", "name", name, "type", type, "field-id", id));
+	json_append(json_object_get(record, "fields"),
+				pack("{ss sO si}", "name", name, "type", type, "field-id", id));
 }
 
 static void
 optional(json_t *record, int id, const char *name, json_t *type)
 {
-	json_array_append(
-		json_object_get(record, "fields"),
-		pack("{ss s[sO] sn si}", "name", name, "type", "null", type, "default", "field-id", id));
+	json_append(json_object_get(record, "fields"), pack("{ss s[sO] sn si}", "name", name, "type",
+														"null", type, "default", "field-id", id));
 }
 
 static json_t *

@@ -52,6 +52,8 @@ commit_has_landed(const Intent *intent, const Table *fresh)
 bool
 commit_may_yet_land(const Intent *intent, const Table *fresh)
 {
+	if (catalog_may_overwrite(fresh->catalog))
+		return true;
 	if (!catalog_commits_remotely(fresh->catalog) ||
 		change_is_overtaken(intent->evidence, fresh->metadata))
 		return false;

@@ -4,7 +4,6 @@
  */
 #include "postgres.h"
 
-#include "base/db.h"
 #include "base/text.h"
 #include "ops/delegate.h"
 #include "ops/recovery.h"
@@ -113,22 +112,9 @@ operation_abandon(Task *task, bool cancelled)
 	recovery_run(task, cancelled ? RECOVER_CANCELLED : RECOVER_OUTPUTS);
 }
 
-static void
-recover_all(void *task)
-{
-	recovery_run(task, RECOVER_ALL);
-}
-
 void
 operation_resume_deletions(Task *task)
 {
-	ErrorData *error;
-
 	journal_postpone(task->id, true);
-	error = db_try(recover_all, task);
-	if (error != NULL)
-	{
-		journal_record_error(task->id, error->message);
-		ReThrowError(error);
-	}
+	recovery_run(task, RECOVER_ALL);
 }

@@ -16,6 +16,7 @@
 #include "base/text.h"
 #include "ops/guards.h"
 #include "ops/sweep.h"
+#include "store/secrets.h"
 
 /* Enough for a driver to have several requests of a thousand keys in flight. */
 #define BATCHES_AT_ONCE 8
@@ -160,10 +161,12 @@ record_outcome(Sweep *sweep, BatchedFile *file, const DeleteRequest *request, js
 		settle(file, FILE_FAILED, "its deletion was interrupted, and it may be gone", amounts);
 	else if (request->error != NULL)
 	{
-		settle(file, FILE_FAILED, request->error, amounts);
+		char *error = secrets_scrub(request->error, sweep->task->catalog->config.properties);
+
+		settle(file, FILE_FAILED, error, amounts);
 		if (sweep->failures++ == 0)
-			sweep->first_failure = MemoryContextStrdup(
-				sweep->context, psprintf("\"%s\": %s", file->location, request->error));
+			sweep->first_failure =
+				MemoryContextStrdup(sweep->context, psprintf("\"%s\": %s", file->location, error));
 	}
 	else if (request->was_missing && !sweep->may_have_deleted && file->state != FILE_FAILED)
 		settle(file, FILE_SKIPPED, SWEEP_ALREADY_MISSING, amounts);

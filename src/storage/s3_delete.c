@@ -133,7 +133,7 @@ errors_by_key(const HttpResponse *response, const List *batch)
 
 		if (key == NULL || code == NULL || json_object_get(sent, key) == NULL)
 			return NULL;
-		json_object_set(errors, key, json_own(json_pack("[ss]", code, message ? message : "")));
+		json_put(errors, key, json_own(json_pack("[ss]", code, message ? message : "")));
 	}
 	return errors;
 }

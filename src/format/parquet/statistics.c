@@ -167,7 +167,8 @@ statistics_have_safe_bounds(const Statistics *statistics, const ParquetNode *col
 	if (statistics->min.data == NULL)
 		return false;
 	return column->logical.kind != LOGICAL_UUID ||
-		   IS_HIGHBIT_SET(statistics->min.data[0]) == IS_HIGHBIT_SET(statistics->max.data[0]);
+		   (IS_HIGHBIT_SET(statistics->min.data[0]) == IS_HIGHBIT_SET(statistics->max.data[0]) &&
+			IS_HIGHBIT_SET(statistics->min.data[8]) == IS_HIGHBIT_SET(statistics->max.data[8]));
 }
 
 static bool

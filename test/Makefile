@@ -36,7 +36,7 @@ quicktest: setup-test build
 
 lint: setup-test build
 	@clang-format-$(LLVM) --dry-run --Werror $(C_FILES)
-	$(BUILD) tidy CLANG_TIDY=clang-tidy-$(LLVM) 2>&1 | (! grep -v 'warnings generated')
+	@$(BUILD) tidy CLANG_TIDY=clang-tidy-$(LLVM) 2>&1 | (! grep -v 'warnings generated')
 	cd test && $(VENV)/bin/ruff check -q . && $(VENV)/bin/ruff format -q --check . && $(VENV)/bin/mypy
 
 format: setup-test

@@ -6,6 +6,7 @@
 The Host header goes through unchanged, so signatures stay valid.
 """
 
+import contextlib
 import http.client
 import json
 import math
@@ -214,6 +215,8 @@ class Connection(BaseHTTPRequestHandler):
                 self.send_header(name, value)
         self.end_headers()
         if self.command != "HEAD":
-            self.wfile.write(response.body[: response.cut_at])
+            # A cancelled task hangs up without waiting for the reply.
+            with contextlib.suppress(ConnectionError):
+                self.wfile.write(response.body[: response.cut_at])
 
     do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = relay

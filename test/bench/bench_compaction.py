@@ -3,15 +3,11 @@
 Arguments: the number of files of 10,000 rows (1,000), and of timed runs (3).
 """
 
-import contextlib
-import os
 import shutil
 import statistics
 import sys
-import threading
-import time
 from collections.abc import Callable
-from dataclasses import astuple, dataclass
+from dataclasses import astuple
 from pathlib import Path
 
 import numpy as np
@@ -21,17 +17,17 @@ from pyiceberg import types as t
 from pyiceberg.schema import Schema
 from pyiceberg.table import Table
 
-from harness import eventually, handmade, merging
+from bench.costs import MB, Cost, by_icemaint, spark_peer
+from harness import handmade, merging
 from harness.cluster import Cluster
 from harness.handmade import Record
 from harness.lake import Lake, local_path, sql_file_lake
 from harness.random_rows import arrow_rows, parquet_bytes
-from harness.spark import Spark, SparkServer
 
 FILES = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
 ROWS_PER_FILE = 10_000
 RUNS = int(sys.argv[2]) if len(sys.argv) > 2 else 3
-MB = 1 << 20
+REWRITE = "rewrite_data_files"
 ROW_GROUP_SIZE = 128 * MB
 
 COLUMNS: dict[str, t.IcebergType] = {
@@ -50,15 +46,6 @@ COLUMNS: dict[str, t.IcebergType] = {
     "tags": t.ListType(100, t.StringType(), False),
 }
 SCHEMA = Schema(*(t.NestedField(id, *column) for id, column in enumerate(COLUMNS.items(), 1)))
-
-# Spark as it is deployed, not as the tests trim it for a quick start.
-FULL_SPEED: dict[str, str | None] = {
-    "spark.driver.extraJavaOptions": None,
-    "spark.driver.memory": "4g",
-    "spark.sql.codegen.wholeStage": None,
-    "spark.default.parallelism": None,
-    "spark.connect.execute.reattachable.senderMaxStreamDuration": None,
-}
 
 
 def orders(number: int, words: pa.Array) -> pa.Table:
@@ -112,53 +99,6 @@ def table_of(lake: Lake, name: str, inputs: list[Path]) -> Table:
     return table
 
 
-@dataclass
-class Cost:
-    elapsed: float = 0
-    cpu: float = 0
-    memory: int = 0  # the peak of what is resident and private
-    size: int = 0
-
-
-def usage(pid: int) -> tuple[float, int]:
-    ticks = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[11:13]
-    resident, shared = Path(f"/proc/{pid}/statm").read_text().split()[1:3]
-    memory = (int(resident) - int(shared)) * os.sysconf("SC_PAGE_SIZE")
-    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK"), memory
-
-
-def watch(pid: int, began: float, cpu_before: float, wait: Callable[[], object]) -> Cost:
-    cost, done = Cost(), threading.Event()
-
-    def sample() -> None:
-        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            while not done.wait(0.01):
-                cpu, memory = usage(pid)
-                cost.cpu, cost.memory = cpu - cpu_before, max(cost.memory, memory)
-
-    sampler = threading.Thread(target=sample)
-    sampler.start()
-    try:
-        wait()
-    finally:
-        done.set()
-        sampler.join()
-    cost.elapsed = time.monotonic() - began
-    return cost
-
-
-def by_icemaint(lake: Lake, table: Table) -> Cost:
-    cluster, began = lake.cluster, time.monotonic()
-    id = cluster.submit("rewrite_data_files", lake.target(table))
-    [(pid,)] = eventually(lambda: cluster.sql("SELECT pid FROM icemaint.progress"), "the worker")
-    return watch(pid, began, 0, lambda: cluster.wait(id, "1 hour"))
-
-
-def by_spark(lake: Lake, table: Table, spark: Spark, pid: int) -> Cost:
-    call = f"CALL system.rewrite_data_files('{'.'.join(table.name())}')"
-    return watch(pid, time.monotonic(), usage(pid)[0], lambda: spark.sql(lake, call))
-
-
 def checked_size(lake: Lake, table: Table, nfiles: int) -> int:
     files = merging.data_files(lake, table)
     assert len(files) <= nfiles // 100 + 1, "the table was not compacted"
@@ -192,18 +132,18 @@ def main() -> None:
         size = sum(path.stat().st_size for path in inputs)
         print(f"{FILES} files, {FILES * ROWS_PER_FILE} rows, {size / MB:.0f} MB")
         print(f"{'':26} {'elapsed s':>9} {'CPU s':>7} {'memory MB':>10} {'output MB':>10}")
-        ours = median_cost(lake, "ours", inputs, lambda table: by_icemaint(lake, table))
+        ours = median_cost(lake, "ours", inputs, lambda t: by_icemaint(lake, REWRITE, t))
         report("icemaint", ours)
 
         table = table_of(lake, "larger", inputs * 3)
-        larger = by_icemaint(lake, table)
+        larger = by_icemaint(lake, REWRITE, table)
         larger.size = checked_size(lake, table, 3 * FILES)
         report("icemaint, 3 times as many", larger)
         shutil.rmtree(local_path(table.location()))
 
-        with SparkServer(FULL_SPEED) as server, contextlib.closing(Spark(server.remote)) as spark:
-            pid = server.process.pid
-            theirs = median_cost(lake, "theirs", inputs, lambda t: by_spark(lake, t, spark, pid))
+        with spark_peer() as peer:
+            spark = peer.spark
+            theirs = median_cost(lake, "theirs", inputs, lambda t: peer.call(lake, REWRITE, t))
             report("Spark, warm", theirs)
             digest = "SELECT count(*), bit_xor(xxhash64(*)) FROM db."
             assert spark.sql(lake, digest + "ours0") == spark.sql(lake, digest + "theirs0")

@@ -66,10 +66,11 @@ from_age(const Interval *age, const char *text)
 
 	if (days > MAX_DAYS)
 		refuse(text, ERRCODE_INVALID_PARAMETER_VALUE, "That is more than a thousand years.");
-	cutoff = days < 0
-				 ? DT_NOEND
-				 : DatumGetTimestampTz(DirectFunctionCall2(
-					   timestamptz_mi_interval, TimestampTzGetDatum(now), PointerGetDatum(age)));
+
+	/* In UTC, so that a day has 24 hours also when the session's clocks go forward. */
+	cutoff = days < 0 ? DT_NOEND
+					  : DatumGetTimestampTz(DirectFunctionCall2(
+							timestamp_mi_interval, TimestampTzGetDatum(now), PointerGetDatum(age)));
 	if (cutoff > now)
 		refuse(text, ERRCODE_INVALID_PARAMETER_VALUE, "An age cannot be negative.");
 	return (Cutoff){cutoff, .is_age = true};

@@ -13,6 +13,8 @@
 #include "base/properties.h"
 #include "base/text.h"
 
+#define AGES "an interval such as \"12 hours\", or a whole number of days"
+
 #define refuse(key, value, expected)                                                               \
 	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),                                       \
 			errmsg("invalid value for \"%s\": \"%s\"", key, value),                                \
@@ -91,6 +93,7 @@ static void
 name_the_key(void *key)
 {
 	errcontext("value of \"%s\"", (const char *) key);
+	errhint("It takes %s.", AGES);
 }
 
 /* Postgres would read a bare "1.5" as seconds, so an interval must say what it counts. */
@@ -102,7 +105,7 @@ interval_ms(const char *text, const char *key)
 	double ms;
 
 	if (strspn(text, "0123456789+-. ") == strlen(text))
-		refuse(key, text, "an interval such as \"12 hours\", or a whole number of days");
+		refuse(key, text, AGES);
 
 	error_context_stack = &context;
 	interval = DatumGetIntervalP(DirectFunctionCall3(

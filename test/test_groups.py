@@ -5,6 +5,10 @@ import pytest
 from harness.fleet import expire, ids, tasks, with_history
 from harness.lake import sql_file_lake, unique_name
 
+LOCAL_OPERATIONS = [
+    *("expire_snapshots", "remove_orphan_files", "rewrite_manifests", "rewrite_data_files"),
+    *("inspect", "verify", "maintain"),
+]
 ODD_NAMES = ["a.b", "*", 'say "hi"', "it's; DROP TABLE iceberg_tables --", " täble 表 ", "{x,y}\\"]
 
 
@@ -46,8 +50,7 @@ def test_wildcards_match_a_namespace_a_tree_or_the_catalog(cluster, tree):
         assert sorted(tasks(cluster, cluster.succeed("expire_snapshots", target).id)) == expected
 
 
-@pytest.mark.parametrize("operation", ["expire_snapshots", "remove_orphan_files"])
-def test_an_exclusion_beats_every_inclusion_and_an_object_runs_once(cluster, tree, operation):
+def test_an_exclusion_beats_every_inclusion_and_an_object_runs_once(cluster, tree):
     name = group(
         cluster,
         *(
@@ -56,11 +59,11 @@ def test_an_exclusion_beats_every_inclusion_and_an_object_runs_once(cluster, tre
         ),
         excluded=[f"{tree.name}.{pattern}" for pattern in ("ods.eu.*.*", "ods.b", "nowhere.*")],
     )
-    outcome = cluster.succeed(operation, object_group=name)
-
     assert listed(cluster, object_group=name) == ["dw.f", "ods.a"]
-    assert tasks(cluster, outcome.id) == {"dw.f": "succeeded", "ods.a": "succeeded"}
-    assert outcome.result["system.processed-objects"] == 2
+    for operation in LOCAL_OPERATIONS:
+        outcome = cluster.succeed(operation, object_group=name)
+        assert tasks(cluster, outcome.id) == {"dw.f": "succeeded", "ods.a": "succeeded"}
+        assert outcome.result["system.processed-objects"] == 2
 
 
 def test_an_exclusion_holds_under_the_other_spelling_of_a_nested_namespace(cluster, tree):
@@ -70,6 +73,13 @@ def test_an_exclusion_holds_under_the_other_spelling_of_a_nested_namespace(clust
         excluded=[f'{tree.name}."ods.eu".c', f'{tree.name}."ods.eu.de".*'],
     )
     assert listed(cluster, object_group=name) == ["ods.a", "ods.b"]
+
+
+def test_a_listing_that_fails_is_passed_over_only_if_all_of_it_is_excluded(cluster, lake):
+    lake.create()
+    tree, level = f"{lake.name}.nowhere.*.*", f"{lake.name}.nowhere.*"
+    assert "nowhere" in cluster.fail("verify", object_group=group(cluster, tree, excluded=[level]))
+    cluster.succeed("verify", object_group=group(cluster, level, excluded=[tree]))
 
 
 def test_wildcards_are_expanded_when_the_operation_runs(cluster, lake):

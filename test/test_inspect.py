@@ -85,6 +85,39 @@ def test_inspect_opens_no_data_file_and_judges_size_by_the_tables_target(lake):
     assert (row["data_files"], row["small_files"]) == (2, 0)
 
 
+def test_with_gc_disabled_nothing_is_expirable(lake):
+    table, _ = churned(
+        lake, properties={"gc.enabled": "false", "history.expire.max-snapshot-age-ms": "1"}
+    )
+    row = health(lake, table)
+    assert (row["expirable_snapshots"], row["expirable_bytes"]) == (0, 0)
+    assert row["retained_bytes"] > row["live_bytes"]
+
+
+def test_a_dropped_table_is_forgotten_once_an_operation_misses_it(lake):
+    cluster = lake.cluster
+    tables = {name: lake.create(name) for name in ("db.kept", "db.gone", "db.sub.gone_too")}
+    cluster.succeed("inspect", f"{lake.name}.*.*")
+    lake.store.write(tables["db.gone"].metadata_location, b"{")
+    cluster.fail("verify", f"{lake.name}.db.gone")
+
+    def known(view):
+        query = f"SELECT name FROM icemaint.{view} WHERE catalog = %s ORDER BY 1"
+        return [name for (name,) in cluster.sql(query, lake.name)]
+
+    lake.catalog.drop_table("db.gone"), lake.catalog.drop_table("db.sub.gone_too")
+    cluster.succeed("verify", f"{lake.name}.*.*", dry_run=True)
+    lake.configure({"icemaint.schema": "nowhere"})
+    cluster.fail("verify", f"{lake.name}.*.*")
+    lake.configure({"icemaint.schema": None})
+    assert known("needs_attention") == ["gone"]
+
+    cluster.succeed("verify", f"{lake.name}.db.*")
+    assert (known("needs_attention"), known("table_health")) == ([], ["gone_too", "kept"])
+    cluster.fail("verify", f"{lake.name}.db.sub.gone_too")
+    assert known("table_health") == ["kept"]
+
+
 def test_an_empty_table_needs_only_its_first_sweep(lake):
     table = lake.create()
     assert health(lake, table)["recommended"] == ["remove-orphan-files"]

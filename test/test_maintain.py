@@ -192,6 +192,21 @@ def test_after_a_step_finds_damage_no_snapshot_expires(lake):
     assert lake.files() == files
 
 
+def test_a_table_that_went_on_without_its_catalog_loses_nothing(lake):
+    table = neglected(lake, commits=7)
+    real = table.metadata_location
+    lake.repoint(table, table.metadata.metadata_log[-2].metadata_file)
+    files = lake.files()
+    error = lake.cluster.fail("maintain", lake.target(table), older_than=NOW, options=SWEEP_ALL)
+    assert "stale" in error and real in error
+    assert lake.files() == files
+
+    given_up = {"ignore_table_uuids": [str(table.metadata.table_uuid)]}
+    maintain(lake, older_than=NOW, options=SWEEP_ALL | given_up)
+    assert real not in lake.files()
+    assert read_ids(table.refresh()) == list(range(5))
+
+
 def test_the_neediest_known_tables_go_first(lake):
     for name, commits in [("a", 1), ("b", 5), ("c", 8)]:
         neglected(lake, name, commits)
@@ -241,6 +256,23 @@ def test_a_table_that_keeps_failing_backs_off_and_needs_attention_until_it_is_me
     assert maintain(lake).result["system.processed-objects"] == 2
 
 
+def test_the_time_budget_and_the_back_off_hold_for_the_tables_that_a_group_names(lake):
+    table = lake.create()
+    lake.cluster.sql("SELECT icemaint.create_object_group(%s)", lake.name)
+    lake.cluster.sql("SELECT icemaint.add_group_item(%s, %s)", lake.name, lake.target(table))
+
+    def reason_to_skip(**arguments):
+        outcome = lake.cluster.succeed("maintain", object_group=lake.name, **arguments)
+        assert tasks(lake, outcome) == [("t", "skipped")]
+        return tasks(lake, outcome, "error")[0][1]
+
+    assert "time budget" in reason_to_skip(options={"time_budget": 0})
+    lake.store.write(table.metadata_location, b"{")
+    for _ in range(3):
+        lake.cluster.fail("maintain", object_group=lake.name)
+    assert "backing off" in reason_to_skip()
+
+
 def test_delayed_deletions_are_counted_for_their_step(lake):
     lake.configure({"icemaint.delete-delay": "1 second"})
     churned(lake)
@@ -258,6 +290,7 @@ def test_delayed_deletions_are_counted_for_their_step(lake):
     [
         ({"time_budgit": "1 hour"}, "unknown option"),
         ({"time_budget": 30}, "unit"),
+        ({"time_budget": "soon"}, "HINT: +It takes an interval"),
         ({"orphans_interval": "-1 day"}, "orphans_interval"),
         ({"orphans_older_than": "1 hour"}, "min_orphan_age"),
         ({"min-input-files": "many"}, "min-input-files"),

@@ -9,6 +9,7 @@ import pytest
 
 from harness import eventually
 from harness.avro_files import all_manifests, rewrite_manifest
+from harness.fleet import open_transaction
 from harness.history import Witness, append, churned
 from harness.lake import local_path, moment
 
@@ -92,6 +93,21 @@ def test_a_cutoff_within_the_minimum_age_is_refused_at_the_call(lake):
     with pytest.raises(psycopg2.errors.InvalidParameterValue, match="min_orphan_age"):
         remove(lake, table, older_than="23 hours")
     assert remove(lake, table, older_than="1 day").result["scanned-files"] == 1
+
+
+def test_a_day_has_24_hours_when_the_clocks_go_forward(lake):
+    lake.cluster.set("icemaint.min_orphan_age", "24h")
+    change = time.gmtime(time.time() - 12 * 3600)
+    day = change.tm_yday - 1
+    zone = f"AAA0BBB,{day}/{change.tm_hour},{(day + 100) % 365}"
+    with open_transaction(lake.cluster, "SET LOCAL timezone = %s", zone) as session:
+        session.execute(
+            "SELECT now() - (now() - interval '1 day') < '24 hours',"
+            " extract(epoch FROM submitted_at - cutoff) >= 24 * 3600"
+            " FROM icemaint.get_operation(icemaint.remove_orphan_files(%s, 1))",
+            [f"{lake.name}.db.t"],
+        )
+        assert session.fetchone() == (True, True)
 
 
 def test_metadata_files_beyond_the_log_are_orphans(any_lake):
@@ -199,6 +215,24 @@ def test_a_stale_catalog_entry_is_refused_but_a_lost_commit_is_an_orphan(lake):
     assert "stale" in refusal(lake, table)
     lake.repoint(table, log[-1])
     assert table.metadata_location in lake.cluster.files(remove(lake, table).id, "deleted")
+
+
+def test_a_stale_entry_stays_refused_after_maintenance_until_a_writer_goes_on_with_it(lake):
+    table, _ = churned(lake)
+    real = table.metadata_location
+    lake.repoint(table, table.metadata.metadata_log[-2].metadata_file)
+    for operation in ("rewrite_manifests", "expire_snapshots"):
+        before = table.refresh().metadata_location
+        arguments = {"older_than": 0} if operation == "expire_snapshots" else {}
+        lake.cluster.succeed(operation, lake.target(table), **arguments)
+        assert table.refresh().metadata_location != before
+        assert "stale" in refusal(lake, table)
+
+    given_up = {"ignore_table_uuids": [str(table.metadata.table_uuid)]}
+    dry = remove(lake, table, options=given_up, dry_run=True)
+    assert real in lake.cluster.files(dry.id, "planned")
+    append(table, 9)
+    assert real in lake.cluster.files(remove(lake, table).id, "deleted")
 
 
 def test_files_that_wait_out_a_delay_are_not_condemned_again(lake):

@@ -154,10 +154,23 @@ figure(const json_t *figures, const char *name)
 	return json_integer_value(json_object_get(figures, name));
 }
 
+static Retention
+foresee_expiry(const Table *table, const Arguments *arguments)
+{
+	Retention retention = expire_decide(table, arguments);
+
+	if (!guard_allows_gc(table))
+	{
+		retention.retained = metadata_all_snapshots(table->metadata);
+		retention.expired = NIL;
+	}
+	return retention;
+}
+
 Health
 inspect_table(const Table *table, const MaintenancePlan *plan, int64 swept_ms)
 {
-	Retention retention = expire_decide(table, &plan->arguments[STEP_EXPIRY]);
+	Retention retention = foresee_expiry(table, &plan->arguments[STEP_EXPIRY]);
 	json_t *figures = measure_table(table, &retention);
 	Health health = {table->metadata_file, figures};
 	int64 gains[STEP_COUNT] = {

@@ -15,6 +15,8 @@
 #include "ops/expire.h"
 #include "ops/guards.h"
 #include "ops/inspect.h"
+#include "ops/orphan_options.h"
+#include "ops/orphan_owners.h"
 #include "ops/recovery.h"
 #include "store/journal.h"
 #include "store/secrets.h"
@@ -28,6 +30,7 @@ typedef struct Maintenance
 	const Table *table; /* NULL once a step may have changed it */
 	ErrorData *first_failure;
 	bool damaged; /* then the snapshots that a later step would expire may be the only way back */
+	bool known_current; /* the catalog's entry was seen not to be stale */
 
 	/* The step at hand. */
 	Step step;
@@ -60,16 +63,16 @@ expiry_cutoff_ms(const Task *task)
 static void
 refuse_to_start(const Task *task, const MaintenancePlan *plan, const TableMemory *memory)
 {
-	if (task->named || task->attempt > 1)
+	if (task->is_target || task->attempt > 1)
 		return;
 	if (plan->time_budget_ms != NOT_SET &&
 		clock_now_ms() - task->operation_started_ms >= plan->time_budget_ms)
-		ereport(ERROR, errcode(ERRCODE_NOT_APPLICABLE), errmsg("the time budget is used up"));
+		ereport(ERROR, errcode(ERRCODE_PUT_OFF), errmsg("the time budget is used up"));
 	if (memory->retry_at != NULL)
-		ereport(ERROR, errcode(ERRCODE_NOT_APPLICABLE),
+		ereport(ERROR, errcode(ERRCODE_PUT_OFF),
 				errmsg("backing off until %s, after " INT64_FORMAT " failures in a row",
 					   memory->retry_at, memory->failures),
-				errhint("To try at once, name the table instead of matching it with a wildcard."));
+				errhint("To try at once, call maintain with the table as its target."));
 }
 
 static bool
@@ -93,6 +96,24 @@ record_step(const Maintenance *maintenance)
 				 (int) maintenance->step + 1, maintenance->status, maintenance->reason);
 }
 
+/*
+ * On a stale entry, a rewrite and the expiry after it would delete files that the real table still
+ * reads. A table that must not be swept is not listed for this either.
+ */
+static void
+refuse_stale_entry(Maintenance *maintenance)
+{
+	const MaintenancePlan *plan = maintenance->plan;
+	const char *reason;
+
+	if (!maintenance->known_current && maintenance->step != STEP_ORPHANS &&
+		maintain_need(plan, STEP_ORPHANS, maintenance->table, 0, &reason) != NEED_FORBIDDEN)
+		orphan_owners_check_stale(
+			maintenance->table,
+			orphan_options_parse(plan->arguments[STEP_ORPHANS].options).ignored_uuids);
+	maintenance->known_current = true;
+}
+
 static void
 try_step(void *arg)
 {
@@ -109,6 +130,8 @@ try_step(void *arg)
 		maintenance->status = STEP_SKIPPED;
 		return;
 	}
+	if (maintenance->status != STEP_RUNNING)
+		refuse_stale_entry(maintenance);
 	maintenance->status = STEP_RUNNING;
 	maintenance->reason = NULL;
 	record_step(maintenance);

@@ -1,18 +1,27 @@
 /*
  * orphan_owners.c
  *	  Whose the metadata files are that a table does not name.
+ *
+ * Some are another table's. Others have this table's uuid, and show that its history went on
+ * without this catalog. Maintenance may since have committed to the stale entry, so it is not
+ * enough to look for descendants of the current file: the two histories may have forked earlier.
  */
 #include "postgres.h"
 
 #include "utils/memutils.h"
 
+#include "base/clock.h"
 #include "base/db.h"
 #include "base/path.h"
 #include "base/progress.h"
+#include "base/text.h"
 #include "ops/live_files.h"
 #include "ops/orphan_owners.h"
 
 #define MAX_UUID_LENGTH 64
+
+/* Between a writer's clock and the store's. */
+#define CLOCK_SKEW_MS (SECS_PER_HOUR * MS_PER_SECOND)
 
 typedef struct OwnerReading
 {
@@ -21,6 +30,8 @@ typedef struct OwnerReading
 	Ownership *owners;
 	MemoryContext context;
 	MemoryContext scratch;
+	json_t *lineage; /* as keys, the names of the current metadata file and those in its log */
+	int64 last_write_ms;
 	int index;
 	Bytes contents;
 } OwnerReading;
@@ -30,34 +41,81 @@ typedef struct OwnerReading
  * also finds the uuid in a file that its writer never finished.
  */
 static const char *
-search_uuid(Bytes text, const char *key)
+search_value(Bytes text, const char *key)
 {
 	const char *found = memmem(text.data, text.len, key, strlen(key));
 	const char *value;
 
 	if (found == NULL)
-		return NULL;
+		return "";
 	found += strlen(key);
 	value = pnstrdup(found, Min(text.data + text.len - found, 4 * MAX_UUID_LENGTH));
-	value += strspn(value, " \t\r\n:");
+	return value + strspn(value, " \t\r\n:");
+}
+
+static const char *
+search_uuid(Bytes text, const char *key)
+{
+	const char *value = search_value(text, key);
+
 	if (*value++ != '"' || strchr(value, '"') == NULL)
 		return NULL;
 	return pnstrdup(value, strcspn(value, "\""));
 }
 
-/* A commit that lost its race leaves a file that is one ahead; only a real history has two. */
-static bool
-supersedes(Bytes text, const char *file, const char *current_name)
+/*
+ * When the rows last changed, as far back as the log goes. Once writers have gone on with this
+ * history, a rival from before then was given up.
+ */
+static int64
+last_write_ms(const TableMetadata *metadata)
 {
-	json_t *log = NULL;
+	const json_t *log = json_get_array(metadata->json, "metadata-log", metadata->file);
+	int64 ms = json_get_int(json_array_get(log, 0), "timestamp-ms", metadata->last_updated_ms,
+							metadata->file);
 
-	if (memmem(text.data, text.len, current_name, strlen(current_name)) != NULL)
-		log = json_get_array(json_parse(text, file), "metadata-log", file);
-	for (size_t i = 0; i + 1 < json_array_size(log); i++)
+	for (int i = 0; i < metadata->nsnapshots; i++)
 	{
-		if (strcmp(
-				path_file_name(json_require_string(json_array_get(log, i), "metadata-file", file)),
-				current_name) == 0)
+		const Snapshot *snapshot = &metadata->snapshots[i];
+		const char *operation = json_string_value(json_object_get(snapshot->summary, "operation"));
+
+		if (operation == NULL || strcmp(operation, "replace") != 0)
+			ms = Max(ms, snapshot->timestamp_ms);
+	}
+	return ms;
+}
+
+static json_t *
+lineage_of(const TableMetadata *metadata)
+{
+	json_t *names = json_new_object();
+	ListCell *cell;
+
+	foreach(cell, lappend(metadata_previous_files(metadata), pstrdup(metadata->file)))
+		json_put(names, text_printable(path_file_name(lfirst(cell))), json_true());
+	return names;
+}
+
+/* A commit that lost its race leaves a file that is one off our history; only a real one has two.
+ */
+static bool
+supersedes(const OwnerReading *reading, Bytes text, const char *file)
+{
+	const char *current = path_file_name(reading->table->metadata_file);
+	bool in_common = false;
+	json_t *log;
+
+	if (strtoll(search_value(text, "\"last-updated-ms\""), NULL, 10) <= reading->last_write_ms &&
+		memmem(text.data, text.len, current, strlen(current)) == NULL)
+		return false;
+	log = json_get_array(json_parse(text, file), "metadata-log", file);
+	for (size_t i = 0; i < json_array_size(log); i++)
+	{
+		const char *previous = json_require_string(json_array_get(log, i), "metadata-file", file);
+
+		if (json_object_get(reading->lineage, path_file_name(previous)) != NULL)
+			in_common = true;
+		else if (in_common)
 			return true;
 	}
 	return false;
@@ -76,8 +134,7 @@ find_owner(void *arg)
 		uuid = search_uuid(text, "\"view-uuid\"");
 	if (uuid != NULL)
 		owner->uuid = MemoryContextStrdup(reading->context, uuid);
-	owner->supersedes =
-		supersedes(text, file->location, path_file_name(reading->table->metadata_file));
+	owner->supersedes = reading->lineage != NULL && supersedes(reading, text, file->location);
 }
 
 static void
@@ -111,6 +168,11 @@ orphan_owners_read(const Table *table, const List *files)
 		table, files, palloc0(sizeof(Ownership) * count), CurrentMemoryContext,
 		AllocSetContextCreate(CurrentMemoryContext, "icemaint uuid", ALLOCSET_DEFAULT_SIZES)};
 
+	if (table->metadata != NULL)
+	{
+		reading.lineage = lineage_of(table->metadata);
+		reading.last_write_ms = last_write_ms(table->metadata);
+	}
 	for (int i = 0; i < count; i++)
 		requests[i] =
 			(ReadRequest){((const FileInfo *) list_nth(files, i))->location, 0, STORAGE_WHOLE_FILE};
@@ -168,6 +230,49 @@ is_among(const char *uuid, const List *uuids)
 	return false;
 }
 
+static void
+refuse_stale(const Table *table, const FileInfo *file, const Ownership *owner,
+			 const List *ignored_uuids)
+{
+	const char *uuid = table->metadata->uuid;
+
+	if (!owner->supersedes ||
+		(owner->uuid != NULL && (is_among(owner->uuid, ignored_uuids) ||
+								 (uuid != NULL && pg_strcasecmp(owner->uuid, uuid) != 0))))
+		return;
+
+	/* Unless it was committed to this very catalog, after we loaded the table. */
+	if (strcmp(catalog_reload(table)->metadata_file, table->metadata_file) == 0)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("the catalog's entry for table %s is stale: \"%s\" has several commits that "
+					   "it lacks",
+					   table->label, file->location),
+				errdetail("The table may have moved to another catalog, or this one was restored "
+						  "from a backup. Files that are in use would be taken for garbage."),
+				errhint("If those commits were given up on purpose, pass options => "
+						"'{\"ignore_table_uuids\": [\"%s\"]}'.",
+						uuid != NULL ? uuid : "..."));
+}
+
+void
+orphan_owners_check_stale(const Table *table, const List *ignored_uuids)
+{
+	int64 since_ms = clock_before(last_write_ms(table->metadata), CLOCK_SKEW_MS);
+	const Ownership *owners;
+	List *files = NIL;
+	ListCell *cell;
+
+	progress_phase("looking for newer metadata files", PROGRESS_UNKNOWN);
+	foreach(cell, unknown_metadata_files(NULL, table))
+	{
+		if (((const FileInfo *) lfirst(cell))->modified_ms > since_ms)
+			files = lappend(files, lfirst(cell));
+	}
+	owners = orphan_owners_read(table, files);
+	foreach(cell, files)
+		refuse_stale(table, lfirst(cell), &owners[foreach_current_index(cell)], ignored_uuids);
+}
+
 void
 orphan_owners_check(const Table *table, const OrphanListing *listing, const List *ignored_uuids)
 {
@@ -188,15 +293,6 @@ orphan_owners_check(const Table *table, const OrphanListing *listing, const List
 					errhint("If that table was dropped and its files may go, pass options => "
 							"'{\"ignore_table_uuids\": [\"%s\"]}'.",
 							uuid));
-
-		/* Unless it was committed to this very catalog, after we loaded the table. */
-		if (owners[i].supersedes &&
-			strcmp(catalog_reload(table)->metadata_file, table->metadata_file) == 0)
-			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-					errmsg("the catalog's entry for table %s is stale: \"%s\" is several commits "
-						   "ahead of it",
-						   table->label, file->location),
-					errhint("The table may have moved to another catalog, or this one was restored "
-							"from a backup. Its newer files would be taken for orphans."));
+		refuse_stale(table, file, &owners[i], ignored_uuids);
 	}
 }

@@ -10,7 +10,7 @@
 typedef struct Ownership
 {
 	const char *uuid; /* NULL if the file has none */
-	bool supersedes;  /* it is two or more commits ahead of the table's current metadata file */
+	bool supersedes;  /* it has two or more commits that the table's own history lacks */
 } Ownership;
 
 /* One for each of "files", a List of FileInfo. */
@@ -23,5 +23,8 @@ extern Ownership *orphan_owners_read(const Table *table, const List *files);
  */
 extern void orphan_owners_check(const Table *table, const OrphanListing *listing,
 								const List *ignored_uuids);
+
+/* Only the last of those, for which few files need to be read. */
+extern void orphan_owners_check_stale(const Table *table, const List *ignored_uuids);
 
 #endif

@@ -14,6 +14,9 @@
 /* The task is "skipped" if a wildcard matched its object, and "failed" if it was named. */
 #define ERRCODE_NOT_APPLICABLE MAKE_SQLSTATE('I', 'M', '0', '0', '1')
 
+/* The task is "skipped" in any case: a later run is to do the work. */
+#define ERRCODE_PUT_OFF MAKE_SQLSTATE('I', 'M', '0', '0', '3')
+
 /* The arguments of a call. Those omitted are NULL, false or zero. */
 typedef struct Arguments
 {
@@ -43,8 +46,8 @@ typedef struct Task
 	int64 operation_id;
 	int64 operation_submitted_ms;
 	int64 operation_started_ms;
-	bool named;	 /* and not only matched by a wildcard */
-	int attempt; /* from 1 */
+	bool is_target; /* the call is for this object alone, and not for a wildcard or a group */
+	int attempt;	/* from 1 */
 	Catalog *catalog;
 	ObjectName name;
 	const EngineConfig *engine; /* NULL for the local engine */

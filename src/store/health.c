@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "base/clock.h"
 #include "base/db.h"
 #include "store/health.h"
 
@@ -97,6 +98,41 @@ health_order_tasks(int64 operation_id)
 			 " WHERE operation_id = $1 AND status = 'queued'"
 			 "    AND (SELECT operation = 'maintain' FROM icemaint.operation WHERE id = $1)",
 			 "l", operation_id);
+}
+
+List *
+health_known_tables(int64 before_ms)
+{
+	DbResult *rows =
+		db_query("SELECT DISTINCT ON (object_key) object_key, catalog, to_jsonb(namespace), name"
+				 " FROM icemaint.track_record WHERE tried_at < $1 ORDER BY object_key",
+				 "z", clock_timestamp_from_ms(before_ms));
+	List *tables = NIL;
+
+	for (int row = 0; row < rows->nrows; row++)
+	{
+		KnownTable *table = palloc(sizeof(KnownTable));
+
+		*table = (KnownTable){db_int(rows, row, 0),
+							  db_text(rows, row, 1),
+							  {db_strings(rows, row, 2), db_text(rows, row, 3)}};
+		tables = lappend(tables, table);
+	}
+	return tables;
+}
+
+void
+health_forget(const List *tables)
+{
+	int64 *keys = palloc(sizeof(int64) * list_length(tables));
+	ListCell *cell;
+
+	foreach(cell, tables)
+		keys[foreach_current_index(cell)] = ((const KnownTable *) lfirst(cell))->key;
+	if (tables != NIL)
+		db_query("WITH gone AS (DELETE FROM icemaint.health WHERE object_key = ANY ($1))"
+				 " DELETE FROM icemaint.track_record WHERE object_key = ANY ($1)",
+				 "L", list_length(tables), keys);
 }
 
 void

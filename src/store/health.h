@@ -8,6 +8,7 @@
 #include "nodes/pg_list.h"
 
 #include "base/json.h"
+#include "catalog/object_name.h"
 
 /* That maintain, with the same arguments, has nothing to do while the table does not change. */
 typedef struct Settlement
@@ -48,6 +49,17 @@ extern void health_note_step(int64 task_id, const char *operation);
 
 /* Puts the neediest known tables first, and then those that have waited longest. */
 extern void health_order_tasks(int64 operation_id);
+
+typedef struct KnownTable
+{
+	int64 key;
+	const char *catalog;
+	ObjectName name;
+} KnownTable;
+
+/* A List of KnownTable: those with a track record from before that time. */
+extern List *health_known_tables(int64 before_ms);
+extern void health_forget(const List *tables);
 
 /* Forgets tables that nothing has touched for months. */
 extern void health_prune(void);

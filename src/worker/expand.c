@@ -6,10 +6,12 @@
 
 #include "miscadmin.h"
 
+#include "base/clock.h"
 #include "base/db.h"
 #include "base/string_map.h"
 #include "base/text.h"
 #include "ops/task.h"
+#include "store/health.h"
 #include "worker/expand.h"
 #include "worker/failure.h"
 
@@ -89,6 +91,34 @@ any_target_matches(const List *targets, const char *catalog, ObjectName name)
 	return false;
 }
 
+/* A wildcard that could not be listed stands for all that it might have matched. */
+static bool
+covers_wildcard(const List *exclusions, const Target *wildcard)
+{
+	ListCell *cell;
+
+	foreach(cell, exclusions)
+	{
+		const Target *exclusion = lfirst(cell);
+
+		if (exclusion->scope >= wildcard->scope &&
+			target_matches(exclusion, wildcard->catalog, wildcard->name))
+			return true;
+	}
+	return false;
+}
+
+static bool
+is_excluded_as_typed(const List *exclusions, const Match *match)
+{
+	const Target *target = match->target;
+
+	if (match->object == NULL && target->scope != TARGET_OBJECT)
+		return covers_wildcard(exclusions, target);
+	return any_target_matches(exclusions, target->catalog, own_name(match)) ||
+		   any_target_matches(exclusions, target->catalog, acted_on(match));
+}
+
 /*
  * The exclusions are looked up too, which finds the catalog's own spelling of a name and the table
  * behind a materialized view. They also count as typed, because one that cannot be looked up may
@@ -103,22 +133,18 @@ find_excluded(OpenCatalogs *open, const List *exclusions, List *included)
 	foreach(cell, list_concat(match_targets(open, exclusions), included))
 	{
 		Match *match = lfirst(cell);
-		const char *catalog = match->target->catalog;
 
-		if (list_member_ptr(exclusions, match->target) ||
-			any_target_matches(exclusions, catalog, own_name(match)) ||
-			any_target_matches(exclusions, catalog, acted_on(match)))
-			*name_slot(excluded, catalog, acted_on(match)) = match;
+		if (list_member_ptr(exclusions, match->target) || is_excluded_as_typed(exclusions, match))
+			*name_slot(excluded, match->target->catalog, acted_on(match)) = match;
 		CHECK_FOR_INTERRUPTS();
 	}
 	return excluded;
 }
 
-List *
-expand_matches(OpenCatalogs *open, Selection selection)
+static List *
+select_matches(OpenCatalogs *open, List *included, const List *exclusions)
 {
-	List *included = match_targets(open, selection.included);
-	StringMap *excluded = find_excluded(open, selection.excluded, included);
+	StringMap *excluded = find_excluded(open, exclusions, included);
 	StringMap *seen = string_map_create(CurrentMemoryContext);
 	List *matches = NIL;
 	ListCell *cell;
@@ -136,6 +162,67 @@ expand_matches(OpenCatalogs *open, Selection selection)
 			(*first)->target = match->target;
 	}
 	return matches;
+}
+
+List *
+expand_matches(OpenCatalogs *open, Selection selection)
+{
+	return select_matches(open, match_targets(open, selection.included), selection.excluded);
+}
+
+/* The targets that may have revealed that an object is gone. */
+static List *
+revealing_targets(const List *targets, const List *matches)
+{
+	List *revealing = NIL;
+	ListCell *cell;
+
+	foreach(cell, targets)
+	{
+		if (((const Target *) lfirst(cell))->scope != TARGET_OBJECT)
+			revealing = lappend(revealing, lfirst(cell));
+	}
+	foreach(cell, matches)
+	{
+		const Match *match = lfirst(cell);
+
+		if (match->error != NULL)
+			revealing = list_delete_ptr(revealing, unconstify(Target *, match->target));
+		else if (match->object == NULL)
+			revealing = lappend(revealing, unconstify(Target *, match->target));
+	}
+	return revealing;
+}
+
+/* Dropping a broken table is one way to mend it, and then it needs no more attention. */
+static void
+forget_dropped_tables(const List *targets, const List *matches, int64 listed_ms)
+{
+	List *revealing = revealing_targets(targets, matches);
+	StringMap *present;
+	List *dropped = NIL;
+	ListCell *cell;
+
+	if (revealing == NIL)
+		return;
+	present = string_map_create(CurrentMemoryContext);
+	foreach(cell, matches)
+	{
+		Match *match = lfirst(cell);
+
+		if (match->object != NULL)
+			*name_slot(present, match->target->catalog, acted_on(match)) = match;
+	}
+	foreach(cell, health_known_tables(listed_ms))
+	{
+		KnownTable *table = lfirst(cell);
+
+		if (any_target_matches(revealing, table->catalog, table->name) &&
+			*name_slot(present, table->catalog, table->name) == NULL)
+			dropped = lappend(dropped, table);
+		CHECK_FOR_INTERRUPTS();
+	}
+	health_forget(dropped);
 }
 
 /* Why there is nothing to run; without a message if there is something. */
@@ -177,13 +264,17 @@ make_task(const OpenCatalogs *open, const Match *match)
 }
 
 List *
-expand_tasks(OpenCatalogs *open, Selection selection)
+expand_tasks(OpenCatalogs *open, Selection selection, bool dry_run)
 {
+	int64 listed_ms = clock_now_ms();
+	List *included = match_targets(open, selection.included);
 	StringMap *seen = string_map_create(CurrentMemoryContext);
 	List *tasks = NIL;
 	ListCell *cell;
 
-	foreach(cell, expand_matches(open, selection))
+	if (!dry_run)
+		forget_dropped_tables(selection.included, included, listed_ms);
+	foreach(cell, select_matches(open, included, selection.excluded))
 	{
 		NewTask *task = make_task(open, lfirst(cell));
 		NewTask **first = (NewTask **) name_slot(seen, task->catalog, task->name);

@@ -18,7 +18,10 @@ typedef struct Match
 /* A List of Match, without the excluded, and with each object once. */
 extern List *expand_matches(OpenCatalogs *open, Selection selection);
 
-/* The List of NewTask for those. A materialized view stands for its storage table. */
-extern List *expand_tasks(OpenCatalogs *open, Selection selection);
+/*
+ * The List of NewTask for those. A materialized view stands for its storage table. Except in a dry
+ * run, the health and the failures of tables that turn out to be gone are forgotten.
+ */
+extern List *expand_tasks(OpenCatalogs *open, Selection selection, bool dry_run);
 
 #endif

@@ -13,7 +13,8 @@
 Outcome
 failure_outcome(const ErrorData *error, const char *label, bool named)
 {
-	bool skipped = error->sqlerrcode == ERRCODE_NOT_APPLICABLE && !named;
+	bool skipped = error->sqlerrcode == ERRCODE_PUT_OFF ||
+				   (error->sqlerrcode == ERRCODE_NOT_APPLICABLE && !named);
 	StringInfoData text;
 
 	initStringInfo(&text);

@@ -32,14 +32,20 @@ typedef struct Run
 
 static OpenCatalogs open_catalogs;
 
+static List *
+find_tasks(const Work *work)
+{
+	return expand_tasks(&open_catalogs, groups_select(work->target, work->object_group),
+						work->dry_run);
+}
+
 static void
 run_expansion(void *arg)
 {
 	Run *run = arg;
 
 	progress_phase("listing objects", PROGRESS_UNKNOWN);
-	run->report.tasks =
-		expand_tasks(&open_catalogs, groups_select(run->work->target, run->work->object_group));
+	run->report.tasks = find_tasks(run->work);
 }
 
 /* Returns false if the task must be queued anew, as its name stands for another object's. */
@@ -49,7 +55,7 @@ resolve_name(Run *run)
 	const NewTask *resolved;
 
 	progress_phase("looking up the object", PROGRESS_UNKNOWN);
-	run->report.tasks = expand_tasks(&open_catalogs, groups_select(run->work->target, NULL));
+	run->report.tasks = find_tasks(run->work);
 	resolved = linitial(run->report.tasks);
 	if (resolved->outcome.status != STATUS_QUEUED ||
 		strcmp(object_name_text(resolved->catalog, resolved->name), run->label) != 0)
@@ -70,7 +76,7 @@ prepare_task(Run *run, const Operation *operation)
 		.operation_id = work->operation_id,
 		.operation_submitted_ms = work->submitted_ms,
 		.operation_started_ms = work->started_ms,
-		.named = work->named,
+		.is_target = work->named && work->target != NULL,
 		.attempt = work->attempt,
 		.catalog = open_catalogs_get(&open_catalogs, work->catalog),
 		.name = work->name,

@@ -255,6 +255,37 @@ def test_a_partition_column_that_the_file_lacks_comes_from_the_partition(lake):
     } == {"east": ["east", "east"], None: [None, None]}
 
 
+@pytest.mark.parametrize(
+    ("kind", "partition", "values", "agree"),
+    [
+        (t.StringType(), "east", pa.array(["east", "east"]), True),
+        (t.StringType(), "", pa.array(["", ""]), True),
+        (t.StringType(), None, pa.nulls(2), True),
+        (t.LongType(), -7, pa.array([-7, -7], pa.int32()), True),
+        (t.StringType(), "east", pa.array(["east", "East"]), False),
+        (t.StringType(), "east", pa.array(["east", None]), False),
+        (t.StringType(), "east", pa.nulls(2), False),
+        (t.StringType(), None, pa.array([None, ""]), False),
+    ],
+)
+def test_a_mapped_column_must_agree_with_its_partition(lake, kind, partition, values, agree):
+    schema = schema_of(kind)
+    table = merging.create(lake, schema, name_mapping(schema))
+    table.update_spec().add_identity("c2").commit()
+    contents = parquet_bytes(pa.table({"id": [1, 2], "c2": values}))
+    file = merging.stored(lake, table, contents, 2, partition={"c2": partition})
+    handmade.commit(lake, table, file)
+
+    reasons = skipped(lake, compact(lake, table))
+
+    if agree:
+        assert not reasons
+        assert merging.stored_rows(lake, table)["c2"].to_pylist() == [partition] * 2
+    else:
+        assert "differs from its partition's value" in reasons[file["file_path"]]
+        assert [f["file_path"] for f in merging.data_files(lake, table)] == [file["file_path"]]
+
+
 def test_a_struct_that_defaults_to_its_fields_defaults_is_filled_in(lake):
     table = merging.create(lake, schema_of(), version=3)
     add_rows(lake, table, [{"id": 1}])

@@ -91,6 +91,19 @@ fill_with_constant(const Projection *projection, Batch *batch)
 		batch_set_value(batch, &projection->target, i, projection->constant);
 }
 
+static bool
+holds_only_constant(const Projection *projection, const Batch *batch)
+{
+	if (batch->nvalues != (projection->constant.data != NULL ? batch->nentries : 0))
+		return false;
+	for (int i = 0; i < batch->nvalues; i++)
+	{
+		if (!bytes_equal(batch_value(batch, &projection->target, i), projection->constant))
+			return false;
+	}
+	return true;
+}
+
 static void
 inherit_values(const Projection *projection, int64 first_row, Batch *batch)
 {
@@ -166,6 +179,10 @@ field_reader_next(FieldReader *reader)
 							   &projection->target, batch, reader->converted))
 		parquet_file_refuse(reader->file, "a value in its column \"%s\" is not exactly a %s",
 							projection->field->full_name, projection->field->type.name);
+	if (projection->must_be_constant && reader->file->refusal == NULL &&
+		!holds_only_constant(projection, batch))
+		parquet_file_refuse(reader->file, "its column \"%s\" differs from its partition's value",
+							projection->field->full_name);
 	if (reader->file->refusal != NULL)
 		return NULL;
 

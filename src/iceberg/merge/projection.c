@@ -123,6 +123,24 @@ enter_missing(Descent *descent, const Field *field)
 		descent->is_null = true;
 }
 
+/*
+ * For a column without an id, the table spec takes the file's partition before the name mapping,
+ * and PyIceberg takes the column. So it can be written out only where the two agree.
+ */
+static void
+expect_partition_value(const Descent *descent, const Field *field)
+{
+	Projection *projection = descent->projection;
+	const DataFile *file = &descent->entry->file;
+	Bytes value;
+
+	projection->must_be_constant =
+		partition_identity_value(file->spec, file->partition, field->id, &value);
+	if (projection->must_be_constant && value.data != NULL)
+		projection->constant =
+			conversion_to_column(&field->type, &projection->target, value, &projection->buffer);
+}
+
 static void
 descend(Descent *descent, const Field *field)
 {
@@ -139,6 +157,9 @@ descend(Descent *descent, const Field *field)
 
 	if (!descent->is_missing)
 		stored = file_fields_child(descent->found, field);
+	if (stored != NULL && stored->node->id < 0 && descent->entry != NULL &&
+		field == descent->projection->field)
+		expect_partition_value(descent, field);
 	if (stored == NULL)
 		enter_missing(descent, field);
 	else if (stored->shape == SHAPE_PRIMITIVE && stored->node->logical.kind == LOGICAL_NULL &&

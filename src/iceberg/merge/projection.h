@@ -32,6 +32,8 @@ typedef struct Projection
 	Bytes constant; /* NULL data for null */
 	ValueBuffer buffer;
 
+	bool must_be_constant; /* it is stored, but a value other than "constant" is a refusal */
+
 	/* Row lineage: a null stands for this, plus the row's position times the step. Or NOT_SET. */
 	int64 inherited;
 	int inherited_step;

@@ -3,6 +3,7 @@
 import json
 import keyword
 import uuid
+from decimal import Decimal
 from random import Random
 
 import pyarrow as pa
@@ -102,6 +103,14 @@ def test_pages_follow_the_row_limit_and_the_version(lake):
 def test_a_dictionary_is_used_where_the_table_allows(lake, properties, has_dictionary):
     file = column(lake, t.LongType(), list(range(10)) * 50, properties)
     assert (11 in first_chunk(lake, file)[3]) == has_dictionary
+
+
+@pytest.mark.parametrize(
+    ("kind", "value"),
+    [(t.UUIDType(), bytes(16)), (t.FixedType(3), b"abc"), (t.DecimalType(30, 0), Decimal(7))],
+)
+def test_values_of_a_fixed_length_stay_plain_for_older_java_readers(lake, kind, value):
+    assert 11 not in first_chunk(lake, column(lake, kind, [value] * 500))[3]
 
 
 @pytest.mark.parametrize(

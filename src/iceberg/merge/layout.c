@@ -287,7 +287,12 @@ read_options(Layout *layout, const json_t *properties)
 	layout->row_group_size = positive_property(properties, PARQUET_PROPERTY("row-group-size-bytes"),
 											   MEGABYTES(128), PG_INT32_MAX);
 	for (int i = 0; i < layout->parquet->ncolumns; i++)
+	{
 		columns[i] = column_options(properties, layout->fields[i]->full_name);
+
+		/* Java gives these none, and before Iceberg 1.10 Spark cannot read UUIDs from one. */
+		columns[i].dictionary &= layout->parquet->columns[i]->type != PARQUET_FIXED;
+	}
 	options->columns = columns;
 	options->key = "iceberg.schema";
 	options->value = json_to_text(layout->schema->json);

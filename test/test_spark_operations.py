@@ -11,7 +11,7 @@ from pyiceberg.types import LongType
 from harness.lake import local_path, moment, rows, sql_file_lake, unique_name
 from harness.s3 import aws_client, bucket_and_key
 from harness.spark import catalog_options
-from harness.spark_engine import create_engine, data_files, let_spark_in, small_files
+from harness.spark_engine import Relay, create_engine, data_files, let_spark_in, small_files
 
 pytestmark = [pytest.mark.servers, pytest.mark.xdist_group("jvm")]
 
@@ -198,6 +198,29 @@ def test_names_and_filters_stay_text(lake, engine):
 
     assert outcome.result["rewritten-data-files"] == 2
     assert len(before & set(data_files(table))) == 1 and ids(table) == [1, 2, 3]
+
+
+def test_values_go_as_literals_where_spark_says_that_it_is_version_3(lake, engine, spark_remote):
+    from pyspark import __version__ as version
+
+    table = let_spark_in(lake).create(r"o`dd  n's\ --/*é", location=f"{lake.warehouse}/t")
+    for id in range(3):
+        table.append(rows(id, region="it's" if id else "a"))
+    first = table.snapshots()[0].snapshot_id
+    with Relay(spark_remote) as relay:
+        real, feigned = f"{version} ".encode(), b"3.5".ljust(len(version) + 1)
+        relay.edit = lambda data: data.replace(real, feigned)
+        old = create_engine(lake.cluster, relay.remote)
+
+        def run(operation, **arguments):
+            return lake.cluster.succeed(operation, lake.target(table), engine=old, **arguments)
+
+        merged = run("rewrite_data_files", filter=r"region = 'it\'s'", options=REWRITE_ALL)
+        expired = run("expire_snapshots", older_than=moment(), retain_last=3, snapshot_ids=[first])
+
+    assert relay.sent.count(b"`table` => '") == 2
+    assert merged.result["rewritten-data-files"] == 2 and expired.result["expired-snapshots"] == 1
+    assert ids(table) == [0, 1, 2]
 
 
 def test_a_failure_quotes_spark_and_changes_nothing(lake, engine):

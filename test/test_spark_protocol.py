@@ -35,13 +35,14 @@ def table(lake):
 def answer(lake, table):
     """Runs orphan removal on a server that answers the procedure with the given messages.
 
-    `history` gives the metadata files that the server has for the table.
+    `history` gives the metadata files that the server has for the table, and `version` its own.
     """
     import grpc
     from pyspark.sql.connect.proto import ExecutePlanResponse, InterruptResponse
 
     script = []
     histories = []
+    versions = []
 
     def execute(request, _):
         if b"CALL" in request:
@@ -49,7 +50,7 @@ def answer(lake, table):
             yield ExecutePlanResponse(result_complete={}).SerializeToString()
         else:
             files = histories[-1]()
-            yield batch(arrow(file=files, version=["4.1.0"] * len(files)))
+            yield batch(arrow(file=files, version=versions[-1:] * len(files)))
 
     nothing = grpc.unary_unary_rpc_method_handler(lambda *_: b"")
     methods = dict.fromkeys(["Config", "ReleaseExecute"], nothing)
@@ -62,7 +63,8 @@ def answer(lake, table):
     server.start()
     engine = create_engine(lake.cluster, f"sc://127.0.0.1:{port}")
 
-    def run(*messages, history=lambda: [table.metadata_location]):
+    def run(*messages, history=lambda: [table.metadata_location], version="4.1.0"):
+        versions.append(version)
         histories.append(history)
         script[:] = messages
         return lake.cluster.run("remove_orphan_files", lake.target(table), engine=engine)
@@ -113,6 +115,15 @@ def test_a_commit_just_before_spark_looks_does_not_make_another_table(answer, ta
 
     outcome = answer(batch(arrow(orphan_file_location=["a"])), history=history)
     assert outcome.status == "succeeded" and len(table.snapshots()) == 2
+
+
+@pytest.mark.parametrize(
+    ("version", "is_called"), [("3.4.4 abc", False), ("3.5.0-amzn-1 abc", True), ("10.0.0", True)]
+)
+def test_a_spark_that_cannot_re_attach_is_not_called(cluster, answer, version, is_called):
+    outcome = answer(batch(arrow(orphan_file_location=["a"])), version=version)
+    assert outcome.result["deleted-files"] == is_called
+    assert is_called or "runs Spark 3.4.4, which is too old" in outcome.error
 
 
 def test_damaged_arrow_data_never_crashes_the_server(answer):

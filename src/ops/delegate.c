@@ -180,6 +180,21 @@ is_same_table(const Task *task, const Table *table, const json_t *seen)
 		   lists_file(history_of(guard_load_table(task)), llast(files));
 }
 
+/* Spark 3.4 would run the procedure, but can neither say that it has ended nor interrupt it. */
+static int
+major_version(const SparkEngine *engine, const char *version)
+{
+	char *rest;
+	int major = (int) strtol(version, &rest, 10);
+
+	if (major < 3 || (major == 3 && strtol(rest + (*rest == '.'), NULL, 10) < 5))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("engine \"%s\" runs Spark %s, which is too old", engine->name,
+					   pnstrdup(version, strcspn(version, " "))),
+				errhint("Use Spark 3.5 or later, or the local engine."));
+	return major;
+}
+
 /* Returns Spark's major version, or zero if it sees another table than ours. */
 static int
 look_through_spark(const Delegation *delegation, const Table *table)
@@ -197,7 +212,7 @@ look_through_spark(const Delegation *delegation, const Table *table)
 	if (version == NULL ||
 		!is_same_table(delegation->task, table, json_object_get(result.columns, "file")))
 		return 0;
-	return (int) strtol(version, NULL, 10);
+	return major_version(session->engine, version);
 }
 
 /* Returns the table once the guards have passed it and Spark has been seen to have it. */

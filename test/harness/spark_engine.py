@@ -87,6 +87,7 @@ class Relay:
     """Passes connections on to a Spark server, but for those whose number is in `refused`.
 
     With `tls`, a certificate and its key, it stands for the proxy that gives a Connect server TLS.
+    `sent` gathers what clients send, and `edit` may change each piece of a reply but not its size.
     """
 
     def __init__(self, remote: str, tls: tuple[Path, Path] | None = None) -> None:
@@ -98,6 +99,8 @@ class Relay:
             self.tls.set_alpn_protocols(["h2"])
         self.refused: set[int] = set()
         self.connections = 0
+        self.sent = bytearray()
+        self.edit: Callable[[bytes], bytes] = lambda data: data
         self._cuts = 0
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.remote = f"sc://127.0.0.1:{self._listener.getsockname()[1]}"
@@ -140,4 +143,6 @@ class Relay:
                     source, sink = key.data
                     if not (data := source.recv(1 << 16)):
                         return
-                    sink.sendall(data)
+                    if source is client:
+                        self.sent += data
+                    sink.sendall(data if source is client else self.edit(data))

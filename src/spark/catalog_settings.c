@@ -3,7 +3,8 @@
  *	  Spells a registration as Spark's spark.sql.catalog.* settings.
  *
  * Properties carry Iceberg's own names, so most pass as they are. What differs is where our
- * defaults are not Java's, and the URI of a SQL catalog.
+ * defaults are not Java's, the URI of a SQL catalog, and the spellings that we take and Java would
+ * silently pass over. Those decide who Spark is, how it encrypts, and whether it locks.
  */
 #include "postgres.h"
 
@@ -20,6 +21,13 @@
 #include "base/url.h"
 #include "catalog/sql_uri.h"
 #include "spark/catalog_settings.h"
+#include "storage/aws.h"
+
+#define DELEGATION_HEADER "header.X-Iceberg-Access-Delegation"
+#define BEARER "Bearer "
+#define HIVE_TIMEOUT "hive.metastore.client.socket.timeout"
+#define HIVE_LOCK_TIMEOUT "iceberg.hive.lock-timeout-ms"
+#define HIVE_LOCKS "iceberg.engine.hive.lock-enabled"
 
 /* PostgreSQL ended an idle connection. A session outlives that, so let Iceberg connect again. */
 #define CONNECTION_ENDED_STATES "57P01,57P02,57P05"
@@ -148,15 +156,153 @@ put_jdbc_options(json_t *options, const SparkEngine *engine, const CatalogConfig
 }
 
 static void
-put_s3_options(json_t *options)
+put_alias(json_t *options, const char *java_key, const char *other_key)
 {
-	put_default(options, "io-impl", "org.apache.iceberg.aws.s3.S3FileIO");
-	put_default(options, "client.region", property_string(options, "s3.region"));
-	if (json_object_get(options, "s3.endpoint") != NULL)
+	put_default(options, java_key, property_string(options, other_key));
+}
+
+/* Java takes every spelling of a boolean but "true" for false. */
+static void
+put_boolean(json_t *options, const char *key, bool value)
+{
+	json_put_string(options, key, value ? "true" : "false");
+}
+
+static bool
+has_word(const json_t *options, const char *key, const char *word)
+{
+	const char *value = property_string(options, key);
+
+	return value != NULL && pg_strcasecmp(value, word) == 0;
+}
+
+static bool
+has_header(json_t *options, const char *header_key)
+{
+	const char *key;
+	json_t *value;
+
+	json_object_foreach(options, key, value)
 	{
-		put_default(options, "s3.path-style-access", "true");
+		if (pg_strcasecmp(key, header_key) == 0)
+			return true;
+	}
+	return false;
+}
+
+static void
+put_url(json_t *options, const char *key)
+{
+	const char *url = property_string(options, key);
+
+	if (url != NULL)
+		json_put_string(options, key, url_of_service(url, "https", key));
+}
+
+/* A key, its secret and its token all come from one place. */
+static void
+borrow_keys(json_t *options, const char *family, const char *lender)
+{
+	static const char *const parts[] = {"access-key-id", "secret-access-key", "session-token"};
+
+	if (aws_credentials_from(options, family) != NULL)
+		return;
+	for (size_t i = 0; i < lengthof(parts); i++)
+		put_alias(options, psprintf("%s.%s", family, parts[i]),
+				  psprintf("%s.%s", lender, parts[i]));
+}
+
+static void
+put_encryption(json_t *options)
+{
+	static const struct
+	{
+		const char *header;
+		const char *type;
+	} kinds[] = {{"AES256", "s3"}, {"aws:kms", "kms"}, {"aws:kms:dsse", "dsse-kms"}};
+
+	for (size_t i = 0; i < lengthof(kinds); i++)
+	{
+		if (!has_word(options, "s3.server-side-encryption", kinds[i].header))
+			continue;
+		put_default(options, "s3.sse.type", kinds[i].type);
+		put_alias(options, "s3.sse.key", "s3.sse-kms-key-id");
+	}
+}
+
+/* "in_effect" has what a REST server has said too, which our defaults must not override. */
+static void
+put_s3_options(json_t *options, const json_t *in_effect)
+{
+	bool virtual_host = property_bool(in_effect, "s3.force-virtual-addressing", false);
+
+	put_default(options, "io-impl", "org.apache.iceberg.aws.s3.S3FileIO");
+	put_url(options, "s3.endpoint");
+	json_put_string(options, "client.region", property_string(in_effect, "client.region"));
+	json_put_string(options, "client.region", property_string(in_effect, "s3.region"));
+	if (property_string(in_effect, "s3.endpoint") != NULL)
+	{
+		put_boolean(options, "s3.path-style-access",
+					property_bool(in_effect, "s3.path-style-access", !virtual_host));
 		put_default(options, "client.region", "us-east-1");
 	}
+	if (property_bool(options, "s3.cross-region-access-enabled", false) ||
+		property_bool(options, "s3.resolve-region", false))
+		put_boolean(options, "s3.cross-region-access-enabled", true);
+	borrow_keys(options, "s3", "client");
+	put_encryption(options);
+}
+
+static void
+put_signing_options(json_t *options, const CatalogConfig *catalog)
+{
+	put_boolean(options, "rest.sigv4-enabled", true);
+	put_alias(options, "rest.signing-region", "client.region");
+	put_alias(options, "rest.signing-region", "s3.region");
+	borrow_keys(options, "rest", "client");
+	if (!aws_ambient_allowed(catalog->properties))
+		borrow_keys(options, "rest", "s3");
+}
+
+static void
+put_rest_options(json_t *options, const Table *table)
+{
+	const char *id = property_string(options, "auth.oauth2.client_id");
+	const char *secret = property_string(options, "auth.oauth2.client_secret");
+	const char *token = property_string(options, "token");
+
+	put_url(options, "uri");
+	if (token != NULL && pg_strncasecmp(token, BEARER, strlen(BEARER)) == 0)
+		json_put_string(options, "token", text_trim(token + strlen(BEARER)));
+	if (secret != NULL)
+		put_default(options, "credential", id != NULL ? psprintf("%s:%s", id, secret) : secret);
+	put_alias(options, "oauth2-server-uri", "auth.oauth2.token_url");
+	put_alias(options, "scope", "auth.oauth2.scope");
+	put_alias(options, "rest.auth.basic.username", "auth.basic.username");
+	put_alias(options, "rest.auth.basic.password", "auth.basic.password");
+	if (token == NULL && json_object_get(options, "credential") == NULL &&
+		json_object_get(options, "rest.auth.basic.password") != NULL)
+		put_default(options, "rest.auth.type", "basic");
+	if (property_bool(options, "rest.sigv4-enabled", false) ||
+		has_word(options, "rest.auth.type", "sigv4") || has_word(options, "auth.type", "sigv4"))
+		put_signing_options(options, &table->catalog->config);
+
+	/* Java does not ask unless told to. Nor should it where the server has refused us. */
+	if (table->storage->vended != NULL && !has_header(options, DELEGATION_HEADER))
+		json_put_string(options, DELEGATION_HEADER, "vended-credentials");
+}
+
+/* Under a lock Java does not have its commit checked, so it would overwrite writers without one. */
+static void
+put_hive_options(json_t *options)
+{
+	json_put_string(options, "hadoop." HIVE_TIMEOUT, property_string(options, HIVE_TIMEOUT));
+	json_put_string(options, "hadoop." HIVE_LOCK_TIMEOUT,
+					property_string(options, HIVE_LOCK_TIMEOUT));
+	json_put_string(options, "hadoop." HIVE_LOCKS, property_string(options, HIVE_LOCKS));
+	if (json_object_get(options, "hadoop." HIVE_LOCKS) != NULL)
+		put_boolean(options, "hadoop." HIVE_LOCKS,
+					property_bool(options, "hadoop." HIVE_LOCKS, true));
 }
 
 static json_t *
@@ -176,8 +322,12 @@ catalog_options(const SparkEngine *engine, const Table *table)
 	json_put_string(options, "type", catalog->type);
 	if (is_sql(catalog))
 		put_jdbc_options(options, engine, catalog);
+	else if (strcmp(catalog->type, "rest") == 0)
+		put_rest_options(options, table);
+	else if (strcmp(catalog->type, "hive") == 0)
+		put_hive_options(options);
 	if (spark_uses_s3_client(table))
-		put_s3_options(options);
+		put_s3_options(options, table->storage->properties);
 	return options;
 }
 

@@ -196,6 +196,20 @@ def test_the_user_name_decides_what_is_allowed_and_new_files_keep_the_mode(lake)
     assert (status["owner"], status["permission"]) == ("etl", "664")
 
 
+def test_a_refusal_with_the_status_that_httpfs_gives_it_is_no_outage(lake, proxy):
+    table, valid = with_orphans(lake, ["denied", "free"])
+    denied = f"{table.location()}/data/denied"
+    refuse = remote_error(500, "AccessControlException", "Permission denied")
+    deletion = proxy.on("DELETE", "/denied", refuse, ALWAYS)
+    outcome = sweep(lake, table)
+    assert lake.cluster.files(outcome.id, "failed") == {denied} and deletion.used == 1
+    assert lake.files() == valid | {denied}
+
+    proxy.on("PUT", "op=CREATE", refuse, ALWAYS)
+    error = expire_all(lake, table).error
+    assert "Permission denied" in error and "unknown" not in error
+
+
 def test_a_delegation_token_replaces_the_user_name_and_stays_secret(lake, proxy):
     table = lake.create()
     token = "SGVsbG8-d29ybGQ_c2VjcmV0"

@@ -259,6 +259,22 @@ is_standby(const WebhdfsReply *reply)
 	return false;
 }
 
+/* HttpFS answers 500 where a name node answers 403. */
+static bool
+is_refusal(const WebhdfsReply *reply)
+{
+	static const char *const endings[] = {
+		"AccessControlException", "PathIsNotEmptyDirectoryException", "FileAlreadyExistsException",
+		"ParentNotDirectoryException", "QuotaExceededException"};
+
+	for (int i = 0; i < lengthof(endings); i++)
+	{
+		if (text_has_suffix(remote_exception(reply->json, "exception"), endings[i]))
+			return true;
+	}
+	return false;
+}
+
 static void
 follow_redirect(Exchange *exchange, const HttpResponse *response)
 {
@@ -308,7 +324,7 @@ static bool
 continues(const Webhdfs *hdfs, Exchange *exchange, const HttpResponse *response,
 		  const WebhdfsReply *reply)
 {
-	if (is_standby(reply) || http_is_transient(response))
+	if (is_standby(reply) || (http_is_transient(response) && !is_refusal(reply)))
 	{
 		plan_retry(hdfs, exchange, reply);
 		return true;

@@ -200,6 +200,17 @@ def test_only_a_superuser_may_log_in_without_a_password_being_asked_for(remote, 
                 cursor.execute("SELECT * FROM icemaint.list_objects(%s)", (f"{name}.*.*",))
 
 
+def test_server_that_is_silent_or_down_gives_way_to_the_next(remote, database):
+    cluster = remote.cluster
+    remote.create()
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        ports = [silent.getsockname()[1], free_port(), cluster.port]
+        servers = ",".join(f"127.0.0.1:{port}" for port in ports)
+        login = f"user=postgres&password={cluster.password}&connectTimeout=5"
+        remote.configure({"uri": f"jdbc:postgresql://{servers}/{database}?{login}"})
+        assert remote.objects() == {"db.t": "table"}
+
+
 def test_server_that_never_answers_does_not_block_a_cancel(lake):
     with socket.create_server(("127.0.0.1", 0)) as silent, closing(lake.cluster.connect()) as own:
         lake.configure({"uri": f"postgresql://u:p@127.0.0.1:{silent.getsockname()[1]}/db"})

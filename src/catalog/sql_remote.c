@@ -103,8 +103,30 @@ check_may_connect(const RemoteDatabase *remote)
 	return false;
 }
 
+/* The length of a comma-separated list, whose items may be empty. */
+static int
+count_items(const char *list)
+{
+	int count = 1;
+
+	for (; list != NULL && *list != '\0'; list++)
+		count += *list == ',';
+	return count;
+}
+
+/* An option's value for one of several servers; a single port is that of all. */
+static const char *
+value_for_server(const char *key, const char *list, int server)
+{
+	if (strcmp(key, "host") != 0 && strcmp(key, "hostaddr") != 0 && strcmp(key, "port") != 0)
+		return list;
+	for (; server > 0 && strchr(list, ',') != NULL; server--)
+		list = strchr(list, ',') + 1;
+	return pnstrdup(list, strcspn(list, ","));
+}
+
 static void
-start_connection(RemoteDatabase *remote)
+start_connection(RemoteDatabase *remote, int server)
 {
 	const char **keywords = palloc0((json_object_size(remote->options) + 1) * sizeof(char *));
 	const char **values = palloc0((json_object_size(remote->options) + 1) * sizeof(char *));
@@ -115,33 +137,45 @@ start_connection(RemoteDatabase *remote)
 	json_object_foreach(remote->options, key, value)
 	{
 		keywords[count] = key;
-		values[count++] = json_string_value(value);
+		values[count++] = value_for_server(key, json_string_value(value), server);
 	}
 	remote->connection = PQconnectStartParams(keywords, values, false);
 }
 
-static void
-connect_to(RemoteDatabase *remote)
+static bool
+try_server(RemoteDatabase *remote, int server)
 {
-	bool is_superuser = check_may_connect(remote);
 	int64 seconds = property_int(remote->options, "connect_timeout", 0);
 	int64 deadline_ms = clock_now_ms() + MS_PER_SECOND * (seconds > 0 ? Min(seconds, SECS_PER_HOUR)
 																	  : CONNECT_TIMEOUT_SECONDS);
 	PostgresPollingStatusType status = PGRES_POLLING_WRITING;
 
 	disconnect(remote);
-	start_connection(remote);
+	start_connection(remote, server);
 	while (
 		status != PGRES_POLLING_OK && PQstatus(remote->connection) != CONNECTION_BAD &&
 		wait_for_socket(remote->connection,
 						status == PGRES_POLLING_READING ? WL_SOCKET_READABLE : WL_SOCKET_WRITEABLE,
 						deadline_ms))
 		status = PQconnectPoll(remote->connection);
+	return status == PGRES_POLLING_OK;
+}
 
-	if (status != PGRES_POLLING_OK)
+/* Without a timeout of its own to go by, libpq would never get past a server that is silent. */
+static void
+connect_to(RemoteDatabase *remote)
+{
+	bool is_superuser = check_may_connect(remote);
+	int servers = Max(count_items(property_string(remote->options, "host")),
+					  count_items(property_string(remote->options, "hostaddr")));
+	List *failures = NIL;
+
+	while (list_length(failures) < servers && !try_server(remote, list_length(failures)))
+		failures = lappend(failures, pstrdup(connection_error(remote)));
+	if (list_length(failures) == servers)
 		ereport(ERROR, errcode(ERRCODE_SQLCLIENT_UNABLE_TO_ESTABLISH_SQLCONNECTION),
 				errmsg("could not connect to the database of catalog \"%s\": %s",
-					   remote->config->name, connection_error(remote)),
+					   remote->config->name, text_join(failures, "; ")),
 				errhint("Check the properties \"uri\", \"jdbc.user\" and \"jdbc.password\"."));
 	if (!is_superuser && !PQconnectionUsedPassword(remote->connection))
 		refuse_ambient_login(remote, "The server did not ask for the password.");

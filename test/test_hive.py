@@ -36,9 +36,9 @@ def proxy(lake):
         yield proxy
 
 
-def add_entry(lake, name, parameters, kind="EXTERNAL_TABLE"):
+def add_entry(lake, name, parameters, kind="EXTERNAL_TABLE", location=None, serde=None):
     columns = hive.StorageDescriptor(
-        cols=[hive.FieldSchema("id", "bigint")], serdeInfo=hive.SerDeInfo()
+        [hive.FieldSchema("id", "bigint")], location, serdeInfo=hive.SerDeInfo(parameters=serde)
     )
     with lake.metastore.client() as client:
         client.create_table(
@@ -126,6 +126,30 @@ def test_only_iceberg_objects_are_listed_and_in_batches(lake, proxy):
             listed(lake, f"{missing}.*")
 
 
+@pytest.mark.parametrize("named_by", ["location", "path"])
+def test_the_files_of_a_table_that_is_not_icebergs_are_no_orphans(lake, named_by):
+    """Spark names the directory of a Delta table in "path"."""
+    table, beside = lake.create(), lake.create("beside")
+    external, directory = {"EXTERNAL": "TRUE"}, f"{table.location()}/plain"
+    place = {"location": directory} if named_by == "location" else {"serde": {"path": directory}}
+    lake.store.write(f"{directory}/000000_0", b"1")
+    add_entry(lake, "plain", external, **place)
+    add_entry(lake, "above", external, location=lake.warehouse)
+    before = lake.files()
+
+    error = lake.cluster.fail("remove_orphan_files", lake.target(table), older_than=moment())
+    assert f"is shared with {lake.name}.db.plain" in error
+    lake.cluster.succeed("remove_orphan_files", lake.target(beside), older_than=moment())
+    assert lake.files() == before
+
+
+@pytest.mark.parametrize("prefix", ["", "hadoop.", "hadoop.hive."])
+def test_another_catalog_of_the_metastore_is_not_taken_for_the_default_one(cluster, prefix):
+    properties = {"uri": "thrift://127.0.0.1", f"{prefix}metastore.catalog.default": "spark"}
+    with pytest.raises(psycopg2.errors.FeatureNotSupported, match="default catalog"):
+        cluster.sql("SELECT icemaint.create_catalog('bad', 'hive', %s)", properties)
+
+
 def test_names_match_in_any_letter_case(lake):
     table = with_history(lake)
     assert expire_all(lake, "DB.T")["expired-snapshots"] == 2
@@ -188,9 +212,10 @@ def test_a_commit_keeps_all_of_the_entry_that_is_not_ours(lake, proxy):
     assert later_field in calls[ALTER]
     assert b"maintainer" in calls["set_ugi"]
     order = [name for name, _ in proxy.calls if name != "show_locks"]
-    assert order[order.index("lock") :][:5] == [
-        *("lock", "get_table_req", "heartbeat", ALTER, "unlock")
+    assert order[order.index("lock") :][:6] == [
+        *("lock", "get_table_req", "heartbeat", ALTER, "heartbeat", "unlock")
     ]
+    assert proxy.count("lock") == 1
 
 
 def test_a_trino_materialized_view_is_maintained_through_its_entry(lake):
@@ -328,6 +353,26 @@ def test_nothing_is_altered_under_a_lock_that_was_taken_away(lake, proxy):
     assert_expired(table)
 
 
+@pytest.mark.parametrize("answered", [True, False], ids=["answered", "reply-lost"])
+def test_a_commit_that_outlives_its_lock_and_is_overwritten_deletes_nothing(lake, proxy, answered):
+    table = with_history(lake)
+    pause = Pause(forward_first=False)
+    proxy.faults[ALTER] = pause if answered else lambda forward: pause(forward) and None
+    late = expire(lake.cluster, lake.target(table))
+    assert pause.reached.wait(60)
+    with lake.metastore.client() as client:
+        client.unlock(hive.UnlockRequest(our_locks(lake)[0].lockid))
+
+    with locked_by_another(lake):
+        stale = lake.entry()
+        pause.resume.set()
+        eventually(lambda: proxy.count("lock") == 2, "our second request for the lock")
+        lake.alter(stale)
+
+    assert "another writer, who has replaced it" in lake.cluster.wait(late).error
+    assert_untouched(table)
+
+
 @pytest.mark.parametrize("set_on", ["table", "catalog"])
 def test_without_locks_the_metastore_itself_refuses_a_stale_commit(lake, proxy, set_on):
     if set_on == "catalog":
@@ -342,7 +387,7 @@ def test_without_locks_the_metastore_itself_refuses_a_stale_commit(lake, proxy, 
 
 def test_a_metastore_that_cannot_check_the_expected_value_is_used_under_its_lock(lake, proxy):
     table = with_history(lake)
-    failure = 'update "TABLE_PARAMS" set ... Comparisons between CLOB and CLOB are not supported'
+    failure = 'Error executing SQL query "UPDATE "TABLE_PARAMS" SET "PARAM_VALUE" = ? WHERE ...".'
     proxy.faults[ALTER] = lambda _: thrown(ALTER, hive.MetaException(failure), 2)
     expire_all(lake)
     sent = [b"expected_parameter_key" in call for method, call in proxy.calls if method == ALTER]
@@ -406,7 +451,7 @@ def test_a_cancel_lets_a_change_on_its_way_arrive_before_it_unlocks(lake, proxy,
     assert proxy.count("unlock") == 0
     pause.resume.set()
     assert lake.cluster.wait(slow).status == "cancelled"
-    assert proxy.count("unlock") == 1 and ids(table) == [2]
+    assert proxy.count("unlock") == proxy.count("lock") and ids(table) == [2]
 
 
 def test_a_silent_metastore_does_not_keep_a_cancel_from_freeing_the_lock(lake, proxy):

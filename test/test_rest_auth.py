@@ -122,6 +122,52 @@ def test_token_server_of_its_own_gets_none_of_the_catalogs_headers(lake, proxy):
     assert {request.headers["X-Api-Key"] for request in proxy.requests} == {"for-the-catalog"}
 
 
+@pytest.mark.parametrize("served", ["/token/", "/token"])
+def test_token_server_may_need_the_trailing_slash_or_not_know_it(lake, proxy, served):
+    guard = Guard()
+    proxy.on("POST", f"^{served}$", guard.issue, ALWAYS)
+    proxy.on("POST", "^/token", reply(404), ALWAYS)
+    guard.protect(proxy)
+    lake.configure(
+        {"credential": f"maintainer:{SECRET}", "oauth2-server-uri": f"{proxy.url}/token/"}
+    )
+    assert lake.objects() == {}
+
+
+@pytest.mark.parametrize(
+    "properties",
+    [
+        {"credential": f"maintainer:{SECRET}"},
+        {"auth": {"oauth2": {"client_id": "maintainer", "client_secret": SECRET}}},
+        {"auth": {"basic": {"username": "ann", "password": SECRET}}},
+        {},
+    ],
+    ids=["form", "oauth2-header", "password", "token-from-the-server"],
+)
+def test_secret_is_masked_in_the_form_in_which_it_was_sent(lake, proxy, properties):
+    def sent(request):
+        return (request.headers["Authorization"] or request.body.decode()).split(" ")[-1]
+
+    def quote(request):
+        return rest_error(400, "BadRequestException", f"Not accepted: {sent(request)}")(request)
+
+    given = edit_json(lambda config: config["defaults"].update(token="given-by-the-server"))
+    proxy.on("GET", "/v1/config", given, times=0 if properties else 1)
+    proxy.on(".*", "", quote, ALWAYS)
+    lake.configure(properties)
+    with pytest.raises(psycopg2.Error, match=r"Not accepted: .*\*\*\*") as raised:
+        lake.objects("db.t")
+    assert sent(proxy.requests[-1]) not in str(raised.value)
+
+
+def test_commit_that_a_new_token_does_not_help_is_no_conflict(lake, churned, proxy):
+    commits = proxy.on("POST", "/tables/t", rest_error(401, "NotAuthorizedException"), ALWAYS)
+    Guard().protect(proxy)
+    lake.configure({"credential": f"maintainer:{SECRET}"})
+    churned.assert_failed(churned.expire(), "refused the commit", '"credential"')
+    assert commits.used == 2
+
+
 @pytest.mark.parametrize("method, pattern", [("GET", "snapshots=all"), ("POST", "/tables/t")])
 def test_token_that_expires_during_a_task_is_renewed(lake, churned, proxy, method, pattern):
     guard = Guard()
@@ -176,6 +222,7 @@ def test_sigv4_signatures_are_those_of_aws_own_library(lake, proxy):
     proxy.on(".*", "", verify, ALWAYS)
     lake.configure(
         {
+            "namespace-separator": "%1f",
             "rest.sigv4-enabled": "True",
             "rest.signing-name": "glue",
             "rest.signing-region": "eu-north-1",
@@ -271,6 +318,22 @@ def test_own_keys_serve_where_the_server_refuses_to_vend(churned, proxy):
 
     proxy.on("GET", "/tables/t", refuse, ALWAYS)
     churned.assert_expired(churned.expire())
+
+
+def test_vended_token_that_s3_quotes_is_not_shown(lake, churned, proxy, proxy_for, minio):
+    issued = minio.temporary_credentials()
+    token = issued["s3.session-token"]
+    error = f"<Error><Code>InvalidArgument</Code><Message>Bad: {token}</Message></Error>"
+    proxy.on("GET", "/tables/t", vend(issued), ALWAYS)
+    proxy_for(lake, "s3.endpoint").on(".*", "", reply(400, error.encode()), ALWAYS)
+    churned.assert_failed(churned.expire(), "InvalidArgument: Bad: ***")
+
+
+def test_server_that_offers_only_remote_signing_is_explained(lake, churned, proxy):
+    config = {"s3.remote-signing-enabled": "true"}
+    lake.configure(NO_KEYS)
+    proxy.on("GET", "/tables/t", edit_json(lambda table: table.update(config=config)), ALWAYS)
+    churned.assert_failed(churned.expire(), "remote signing is not supported")
 
 
 def test_server_cannot_turn_on_ambient_credentials(lake, churned, proxy):

@@ -28,7 +28,7 @@ from harness.proxy import (
     reply,
     s3_error,
 )
-from harness.s3 import sql_s3_lake
+from harness.s3 import bucket_and_key, sql_s3_lake
 
 pytestmark = [pytest.mark.servers, pytest.mark.xdist_group("s3")]
 
@@ -374,6 +374,23 @@ def test_new_objects_get_the_encryption_and_storage_class_that_is_set(churned, p
     assert put.headers["x-amz-storage-class"] == "STANDARD_IA"
 
 
+def test_new_objects_get_the_tags_that_are_set(churned):
+    churned.lake.configure({"s3.write.tags.team": "a b+c", "s3.write.tags.tier": 1})
+    churned.assert_expired(churned.expire())
+    tagging = churned.lake.store.client.get_object_tagging(
+        **bucket_and_key(churned.table.metadata_location)
+    )
+    assert {tag["Key"]: tag["Value"] for tag in tagging["TagSet"]} == {"team": "a b+c", "tier": "1"}
+
+
+def test_nothing_is_deleted_where_the_writers_only_tag(churned):
+    cluster, strays = churned.lake.cluster, churned.stray("data/stray")
+    churned.lake.configure({"s3.delete-enabled": "false"})
+    assert cluster.files(churned.sweep().id, "skipped") == strays
+    assert cluster.files(churned.expire().id, "skipped") == churned.due
+    assert churned.before | strays < churned.files()
+
+
 def test_session_token_is_signed_and_sent(churned, minio):
     churned.lake.configure(minio.temporary_credentials())
     churned.assert_expired(churned.expire())
@@ -453,6 +470,7 @@ def test_wrong_setting_is_named_by_list_objects_and_by_a_task(s3_lake, minio, ke
     [
         ({"s3.endpoint": "ftp://127.0.0.1"}, "s3.endpoint"),
         ({"s3.path-style-access": "maybe"}, "s3.path-style-access"),
+        ({"s3.delete-enabled": "never"}, "s3.delete-enabled"),
         ({"s3.region": "eu/west"}, "s3.region"),
         ({"s3.secret-access-key": None}, "must be set together"),
         ({"s3.multipart.part-size-bytes": 1024}, "s3.multipart.part-size-bytes"),

@@ -76,10 +76,11 @@ def test_environment_is_used_only_when_the_catalog_asks_for_it(with_environment,
         AWS_ACCESS_KEY_ID=issued["s3.access-key-id"],
         AWS_SECRET_ACCESS_KEY=issued["s3.secret-access-key"],
         AWS_SESSION_TOKEN=issued["s3.session-token"],
+        AWS_REGION="",
     )
     churned.lake.configure({"icemaint.ambient-credentials": False})
     churned.assert_failed(churned.expire(), "no S3 credentials")
-    churned.lake.configure({"icemaint.ambient-credentials": True})
+    churned.lake.configure({"icemaint.ambient-credentials": True, "s3.region": None})
     churned.assert_expired(churned.expire())
 
 

@@ -14,6 +14,7 @@ typedef struct CatalogDriver
 	const char *(*audit_commit)(const Table *fresh, const char *base_file, const json_t *evidence);
 	void (*check_table)(const Table *table); /* refuses one that is not safe to maintain */
 	bool (*owns_file)(const Table *table, const char *location);
+	List *(*foreign_places)(Catalog *catalog);
 
 	/* Sets catalog->state, in the catalog's memory context. No I/O. */
 	void (*open)(Catalog *catalog);

@@ -332,6 +332,12 @@ catalog_list(Catalog *catalog, List *levels, bool recursive)
 	return objects;
 }
 
+List *
+catalog_foreign_places(Catalog *catalog)
+{
+	return catalog->driver->foreign_places != NULL ? catalog->driver->foreign_places(catalog) : NIL;
+}
+
 CatalogObject *
 catalog_find(Catalog *catalog, ObjectName name)
 {

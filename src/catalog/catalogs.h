@@ -48,6 +48,13 @@ typedef struct CatalogObject
 	const char *unresolved;	   /* why there is no such table */
 } CatalogObject;
 
+/* A directory of a table that is in the catalog, but is not Iceberg's. */
+typedef struct ForeignPlace
+{
+	ObjectName owner;
+	const char *directory;
+} ForeignPlace;
+
 /* A table or view as it was at one moment. */
 typedef struct Table
 {
@@ -87,6 +94,9 @@ extern Catalog *catalog_open(const CatalogConfig *config);
  * NIL is the root. A namespace that does not exist is an error.
  */
 extern List *catalog_list(Catalog *catalog, List *levels, bool recursive);
+
+/* A List of ForeignPlace, for the whole catalog. */
+extern List *catalog_foreign_places(Catalog *catalog);
 
 /* NULL if there is no such object. */
 extern CatalogObject *catalog_find(Catalog *catalog, ObjectName name);
@@ -130,7 +140,8 @@ extern CommitOutcome catalog_commit(Commit *commit);
 
 /*
  * After a commit has landed, and "fresh" was loaded: why its files must all be kept, because the
- * catalog did more than it was asked; or NULL. "evidence" is from change_evidence.
+ * catalog did more than it was asked, or has lost the commit again; or NULL. "evidence" is from
+ * change_evidence.
  */
 extern const char *catalog_audit_commit(const Table *fresh, const char *base_file,
 										const json_t *evidence);

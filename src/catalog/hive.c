@@ -10,6 +10,7 @@
 #include "utils/memutils.h"
 
 #include "base/db.h"
+#include "base/path.h"
 #include "base/properties.h"
 #include "base/text.h"
 #include "catalog/catalog_driver.h"
@@ -28,6 +29,7 @@ typedef struct HiveCatalog
 	HiveClient *client;
 	const HiveConfig *config;
 	bool cannot_compare; /* see fails_to_compare */
+	char *guarded_base;	 /* of the last commit that was made wholly under the lock; or NULL */
 } HiveCatalog;
 
 typedef struct HiveCommit
@@ -107,12 +109,39 @@ object_of(const HiveEntry *entry)
 }
 
 static List *
-list_database(HiveClient *client, const char *database)
+append_object(List *objects, const HiveEntry *entry)
+{
+	CatalogObject *object = object_of(entry);
+
+	return object != NULL ? lappend(objects, object) : objects;
+}
+
+static List *
+append_foreign_places(List *places, const HiveEntry *entry)
+{
+	ListCell *cell;
+
+	if (strcmp(entry->type, "VIRTUAL_VIEW") == 0 || object_of(entry) != NULL)
+		return places;
+	foreach(cell, entry->locations)
+	{
+		ForeignPlace *place = palloc(sizeof(ForeignPlace));
+
+		*place = (ForeignPlace){name_of(entry->database, entry->name), pstrdup(lfirst(cell))};
+		if (path_is_absolute(place->directory))
+			places = lappend(places, place);
+	}
+	return places;
+}
+
+/* What "append" makes of each entry. */
+static List *
+list_database(HiveClient *client, const char *database, List *(*append)(List *, const HiveEntry *) )
 {
 	MemoryContext caller = CurrentMemoryContext;
 	MemoryContext batch = AllocSetContextCreate(caller, "hive listing", ALLOCSET_DEFAULT_SIZES);
 	List *names = hive_entry_names(client, database);
-	List *objects = NIL;
+	List *found = NIL;
 
 	for (int first = 0; first < list_length(names); first += LIST_BATCH)
 	{
@@ -124,16 +153,11 @@ list_database(HiveClient *client, const char *database)
 									  list_truncate(list_copy_tail(names, first), LIST_BATCH));
 		MemoryContextSwitchTo(caller);
 		foreach(cell, entries)
-		{
-			CatalogObject *object = object_of(lfirst(cell));
-
-			if (object != NULL)
-				objects = lappend(objects, object);
-		}
+			found = append(found, lfirst(cell));
 		MemoryContextReset(batch);
 	}
 	MemoryContextDelete(batch);
-	return objects;
+	return found;
 }
 
 static List *
@@ -146,9 +170,10 @@ hive_list(Catalog *catalog, List *levels, bool recursive)
 	foreach(cell, databases)
 	{
 		if (list_length(levels) == 1 && pg_strcasecmp(linitial(levels), lfirst(cell)) == 0)
-			return list_database(client_of(catalog), lfirst(cell));
+			return list_database(client_of(catalog), lfirst(cell), append_object);
 		if (levels == NIL && recursive)
-			objects = list_concat(objects, list_database(client_of(catalog), lfirst(cell)));
+			objects = list_concat(objects,
+								  list_database(client_of(catalog), lfirst(cell), append_object));
 	}
 	if (levels != NIL)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_SCHEMA),
@@ -156,6 +181,19 @@ hive_list(Catalog *catalog, List *levels, bool recursive)
 					   catalog->config.name),
 				errhint("A namespace is a database of the metastore."));
 	return objects;
+}
+
+static List *
+hive_foreign_places(Catalog *catalog)
+{
+	HiveClient *client = client_of(catalog);
+	List *databases = hive_database_names(client);
+	List *places = NIL;
+	ListCell *cell;
+
+	foreach(cell, databases)
+		places = list_concat(places, list_database(client, lfirst(cell), append_foreign_places));
+	return places;
 }
 
 static CatalogObject *
@@ -214,12 +252,14 @@ update_copies(HiveEntry *entry, const TableChange *change)
 	update_copy(entry, "totalSize", property_string(summary, "total-files-size"));
 }
 
-/* On Derby, metastore 4 cannot run the SQL with which it checks an expected value. */
+/*
+ * A metastore checks an expected value with SQL of its own, which not every database can run:
+ * Derby cannot compare the CLOB of version 4's schema. Its error quotes the statement.
+ */
 static bool
 fails_to_compare(const HiveCall *alter)
 {
-	return alter->status == HIVE_THREW && strstr(alter->message, "TABLE_PARAMS") != NULL &&
-		   strstr(alter->message, "CLOB") != NULL;
+	return alter->status == HIVE_THREW && strstr(alter->message, "TABLE_PARAMS") != NULL;
 }
 
 static CommitOutcome
@@ -274,16 +314,48 @@ swap_pointer(void *arg)
 }
 
 static void
-attempt_commit(void *arg)
+swap_pointer_under_lock(void *arg)
 {
 	HiveCommit *attempt = arg;
 	const Table *table = attempt->commit->table;
-	const HiveCatalog *hive = table->catalog->state;
+	HiveCatalog *hive = table->catalog->state;
 
-	attempt->locked = property_bool(table->metadata->properties, "engine.hive.lock-enabled",
-									hive->config->lock_enabled);
+	swap_pointer(attempt);
+	if (attempt->outcome == COMMIT_DONE && hive_lock_heartbeat(&attempt->lock))
+	{
+		char *previous = hive->guarded_base;
+
+		hive->guarded_base = MemoryContextStrdup(table->catalog->context, table->metadata_file);
+		if (previous != NULL)
+			pfree(previous);
+	}
+}
+
+static bool
+uses_lock(const Table *table)
+{
+	return property_bool(table->metadata->properties, "engine.hive.lock-enabled",
+						 ((const HiveCatalog *) table->catalog->state)->config->lock_enabled);
+}
+
+static HiveLock
+lock_of(const Table *table)
+{
+	const HiveCatalog *hive = table->catalog->state;
+	ObjectName name = ((const CatalogObject *) table->state)->name;
+
+	return (HiveLock){hive->client, linitial(name.levels), name.name,
+					  hive->config->lock_timeout_ms};
+}
+
+static void
+attempt_commit(void *arg)
+{
+	HiveCommit *attempt = arg;
+
+	attempt->locked = uses_lock(attempt->commit->table);
 	if (attempt->locked)
-		hive_with_lock(&attempt->lock, swap_pointer, attempt);
+		hive_with_lock(&attempt->lock, swap_pointer_under_lock, attempt);
 	else
 		swap_pointer(attempt);
 }
@@ -291,12 +363,7 @@ attempt_commit(void *arg)
 static CommitOutcome
 hive_commit(Commit *commit)
 {
-	const HiveCatalog *hive = commit->table->catalog->state;
-	ObjectName name = ((const CatalogObject *) commit->table->state)->name;
-	HiveCommit attempt = {
-		.commit = commit,
-		.lock = {hive->client, linitial(name.levels), name.name, hive->config->lock_timeout_ms},
-		.outcome = COMMIT_CONFLICT};
+	HiveCommit attempt = {commit, lock_of(commit->table), .outcome = COMMIT_CONFLICT};
 	ErrorData *error = db_try(attempt_commit, &attempt);
 
 	if (error != NULL)
@@ -306,6 +373,31 @@ hive_commit(Commit *commit)
 		ReThrowError(error);
 	}
 	return attempt.outcome;
+}
+
+static void
+do_nothing(void *arg)
+{
+}
+
+/*
+ * If our commit landed after our lock had gone, the next holder may have read the entry before
+ * that, and be about to write it back. Once we have had the lock again, it has done so.
+ */
+static const char *
+hive_audit_commit(const Table *fresh, const char *base_file, const json_t *evidence)
+{
+	const char *guarded = ((const HiveCatalog *) fresh->catalog->state)->guarded_base;
+	HiveLock lock = lock_of(fresh);
+
+	if (!uses_lock(fresh) || (guarded != NULL && strcmp(guarded, base_file) == 0) ||
+		json_array_size(json_object_get(evidence, "removed-snapshots")) == 0)
+		return NULL;
+	hive_with_lock(&lock, do_nothing, NULL);
+	if (change_is_shown(evidence, catalog_reload(fresh)->metadata))
+		return NULL;
+	return "it arrived after the metastore's lock had passed to another writer, who has replaced "
+		   "it";
 }
 
 static void
@@ -326,6 +418,8 @@ hive_open(Catalog *catalog)
 
 const CatalogDriver hive_catalog_driver = {
 	.check_properties = hive_check_properties,
+	.audit_commit = hive_audit_commit,
+	.foreign_places = hive_foreign_places,
 	.open = hive_open,
 	.list = hive_list,
 	.find = hive_find,

@@ -85,6 +85,19 @@ parse_timeout(const json_t *properties)
 			errhint("It takes a time such as \"120s\"."));
 }
 
+/* To pass over the setting would be to maintain the default catalog's tables of the same names. */
+static void
+refuse_other_catalog(const json_t *properties, const char *setting)
+{
+	const char *key = setting_key(properties, setting);
+	const char *name = property_string(properties, key);
+
+	if (name != NULL && pg_strcasecmp(name, "hive") != 0)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("\"%s\" is \"%s\", but only the metastore's default catalog is supported",
+					   key, name));
+}
+
 HiveConfig *
 hive_config_read(const json_t *properties)
 {
@@ -97,6 +110,9 @@ hive_config_read(const json_t *properties)
 		ereport(
 			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg(HIVE_NO_SASL),
 			errhint("Use a metastore instance without SASL, or a REST catalog in front of it."));
+
+	refuse_other_catalog(properties, "metastore.catalog.default");
+	refuse_other_catalog(properties, "hive.metastore.catalog.default");
 
 	if (groups != NULL)
 		*groups++ = '\0';

@@ -13,8 +13,12 @@ enum
 {
 	TABLE_NAME = 1,
 	TABLE_DATABASE = 2,
+	TABLE_STORAGE = 7,
 	TABLE_PARAMETERS = 9,
-	TABLE_TYPE = 12
+	TABLE_TYPE = 12,
+	STORAGE_LOCATION = 2,
+	STORAGE_SERDE = 7,
+	SERDE_PARAMETERS = 3
 };
 
 #define CAPABILITY_INSERT_ONLY_TABLES 2
@@ -74,6 +78,44 @@ read_parameters(ThriftReader *reader, HiveEntry *entry)
 	}
 }
 
+static void
+read_serde_parameters(ThriftReader *reader, HiveEntry *serde)
+{
+	ThriftField field = {0};
+
+	thrift_read_struct(reader);
+	while (thrift_next_field(reader, &field))
+	{
+		if (field.id == SERDE_PARAMETERS)
+			read_parameters(reader, serde);
+		else
+			thrift_skip(reader);
+	}
+}
+
+/* Spark gives a table that Hive cannot read a placeholder, and keeps the true place in "path". */
+static List *
+read_locations(ThriftReader *reader)
+{
+	List *locations = NIL;
+	HiveEntry serde = {0};
+	ThriftField field = {0};
+	char *path;
+
+	thrift_read_struct(reader);
+	while (thrift_next_field(reader, &field))
+	{
+		if (field.id == STORAGE_LOCATION)
+			locations = lappend(locations, thrift_read_string(reader));
+		else if (field.id == STORAGE_SERDE)
+			read_serde_parameters(reader, &serde);
+		else
+			thrift_skip(reader);
+	}
+	path = hive_entry_parameter(&serde, "path");
+	return path != NULL ? lappend(locations, path) : locations;
+}
+
 static HiveEntry *
 read_entry(ThriftReader *reader)
 {
@@ -90,6 +132,8 @@ read_entry(ThriftReader *reader)
 			entry->database = thrift_read_string(reader);
 		else if (field.id == TABLE_TYPE)
 			entry->type = thrift_read_string(reader);
+		else if (field.id == TABLE_STORAGE)
+			entry->locations = read_locations(reader);
 		else if (field.id == TABLE_PARAMETERS)
 			read_parameters(reader, entry);
 		else

@@ -18,6 +18,7 @@ typedef struct HiveEntry
 	const char *database; /* these two as the metastore spells them */
 	const char *name;
 	const char *type; /* such as EXTERNAL_TABLE */
+	List *locations;  /* where its files may lie */
 	List *parameters; /* private */
 	Bytes bytes;	  /* private */
 } HiveEntry;

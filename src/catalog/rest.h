@@ -20,6 +20,7 @@ typedef struct RestClient
 
 	char *token; /* issued for our credential; NULL until then */
 	int64 renew_token_ms;
+	bool renewed_for_commit; /* the last commit was turned away, and we got other credentials */
 } RestClient;
 
 typedef struct RestCall

@@ -59,11 +59,18 @@ client_secret(const json_t *properties, const char **id)
 }
 
 static const char *
+basic_user(const json_t *properties)
+{
+	return either(properties, "rest.auth.basic.username", "auth.basic.username");
+}
+
+static const char *
 basic_password(const json_t *properties)
 {
 	return either(properties, "rest.auth.basic.password", "auth.basic.password");
 }
 
+/* With its trailing slash, which some identity providers insist on. */
 static char *
 token_endpoint(const json_t *properties)
 {
@@ -74,17 +81,23 @@ token_endpoint(const json_t *properties)
 		named = "v1/oauth/tokens";
 	if (strstr(named, "://") == NULL)
 		named = psprintf("%s/%s", uri, named + strspn(named, "/"));
-	return url_of_service(named, "https", "oauth2-server-uri");
+	return psprintf("%s%s", url_of_service(named, "https", "oauth2-server-uri"),
+					text_has_suffix(named, "/") ? "/" : "");
 }
 
+/* What follows "Basic"; NULL without a password. */
 static char *
-basic_authorization(const char *user, const char *password)
+basic_credentials(const char *user, const char *password)
 {
-	const char *pair = psprintf("%s:%s", user, password);
-	uint8 *encoded = palloc(2 * strlen(pair) + 4);
+	const char *pair;
+	uint8 *encoded;
 
+	if (password == NULL)
+		return NULL;
+	pair = psprintf("%s:%s", user != NULL ? user : "", password);
+	encoded = palloc(2 * strlen(pair) + 4);
 	EVP_EncodeBlock(encoded, (const uint8 *) pair, (int) strlen(pair));
-	return psprintf("Basic %s", encoded);
+	return (char *) encoded;
 }
 
 /* Each spelling is sent as its own client sends it: "credential" in the form, "auth" in a header.
@@ -101,7 +114,8 @@ add_client_credentials(HttpRequest *request, const json_t *properties)
 	initStringInfo(&form);
 	url_add_parameter(&form, "grant_type", "client_credentials");
 	if (property_string(properties, "credential") == NULL)
-		http_add_header(request, "Authorization", basic_authorization(id ? id : "", secret));
+		http_add_header(request, "Authorization",
+						psprintf("Basic %s", basic_credentials(id, secret)));
 	else
 	{
 		if (id != NULL)
@@ -200,6 +214,14 @@ fetch_token(const RestCall *call)
 		add_extra_headers(&request, own);
 	add_client_credentials(&request, own);
 	response = http_send(&request);
+
+	/* To other providers, a trailing slash is a slip that makes the path unknown. */
+	if (text_has_suffix(request.url, "/") &&
+		(response->status / 100 == 3 || (response->status >= 403 && response->status <= 405)))
+	{
+		request.url = pnstrdup(request.url, strlen(request.url) - 1);
+		response = http_send(&request);
+	}
 	reply = json_try_parse(response->body);
 	token = response->status == 200 ? property_string(reply, "access_token") : NULL;
 	if (token == NULL)
@@ -236,14 +258,14 @@ static const char *
 authorization(const RestCall *call)
 {
 	const json_t *own = call->client->catalog->config.properties;
-	const char *user = either(own, "rest.auth.basic.username", "auth.basic.username");
+	const char *user = basic_user(own);
 	const char *token = bearer_token(call);
 
 	if (token != NULL)
 		return psprintf("Bearer %s", token);
 	if (user == NULL || basic_password(own) == NULL)
 		return header_property(call->client->properties, "Authorization");
-	return basic_authorization(user, basic_password(own));
+	return psprintf("Basic %s", basic_credentials(user, basic_password(own)));
 }
 
 /* NULL if the properties have none. */
@@ -362,12 +384,17 @@ rest_without_secrets(const RestCall *call, const char *text)
 {
 	const json_t *own = call->client->catalog->config.properties;
 	const char *id;
+	const char *secret = client_secret(own, &id);
 	const char *secrets[] = {
 		call->table_token,
 		call->client->token,
 		property_string(own, "token"),
-		client_secret(own, &id),
+		property_string(call->client->properties, "token"),
+		secret,
+		secret != NULL ? url_encode(secret) : NULL,
+		basic_credentials(id, secret),
 		basic_password(own),
+		basic_credentials(basic_user(own), basic_password(own)),
 		call->signed_with != NULL ? call->signed_with->session_token : NULL,
 	};
 	char *masked = pstrdup(text);

@@ -155,6 +155,10 @@ rest_commit(Commit *commit)
 	RestCall call = {table->client, table->url, request_of(commit), .table_token = table->token};
 	int status = rest_send(&call);
 
+	/* Credentials that are rejected though they are new have not merely expired. */
+	call.renewed &= !table->client->renewed_for_commit;
+	table->client->renewed_for_commit = call.renewed;
+
 	/* A 200 without the table may be a gateway's own. */
 	if (status == 200 && json_is_object(json_object_get(call.reply, "metadata")))
 		return COMMIT_DONE;

@@ -119,7 +119,7 @@ void
 gate_condemn(Gate *gate, const char *location, FileKind kind, int64 size)
 {
 	MemoryContext caller = MemoryContextSwitchTo(gate->batch_context);
-	const char *refusal = sweep_refusal(&gate->bounds, location);
+	const char *refusal = sweep_deletion_refusal(&gate->bounds, location);
 
 	MemoryContextSwitchTo(caller);
 	if (refusal != NULL)

@@ -121,6 +121,22 @@ add_places_of_broken_object(const Visit *visit, const ErrorData *error)
 		add_place(visit, path_join(path_directory(directory), "data"), true);
 }
 
+/* Hive reads only the directory and its partitions, so a table deeper down is not in its way. */
+static void
+add_foreign_places(Survey *survey, Catalog *catalog)
+{
+	List *places = catalog_foreign_places(catalog);
+	ListCell *cell;
+
+	foreach(cell, places)
+	{
+		const ForeignPlace *place = lfirst(cell);
+
+		add_place(&(Visit){survey, catalog, &(CatalogObject){place->owner}}, place->directory,
+				  false);
+	}
+}
+
 static int
 compare_places(const ListCell *a, const ListCell *b)
 {
@@ -157,6 +173,7 @@ take_survey(const Task *task)
 		progress_advance(1);
 		CHECK_FOR_INTERRUPTS();
 	}
+	add_foreign_places(survey, task->catalog);
 	list_sort(survey->places, compare_places);
 	MemoryContextSetParent(context, TopMemoryContext);
 	return survey;

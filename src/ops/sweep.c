@@ -13,6 +13,7 @@
 #include "base/db.h"
 #include "base/path.h"
 #include "base/progress.h"
+#include "base/properties.h"
 #include "base/text.h"
 #include "ops/guards.h"
 #include "ops/sweep.h"
@@ -51,7 +52,8 @@ Bounds
 sweep_bounds(const Table *table)
 {
 	return (Bounds){table->storage, metadata_own_directories(table->json, table->metadata_file),
-					catalog_allowed_locations(table->catalog)};
+					catalog_allowed_locations(table->catalog),
+					property_bool(table->storage->properties, "s3.delete-enabled", true)};
 }
 
 const char *
@@ -66,6 +68,15 @@ sweep_refusal(const Bounds *bounds, const char *location)
 		return "it lies outside the catalog's allowed locations (icemaint.allowed-locations, or "
 			   "else warehouse)";
 	return storage_refusal(bounds->storage, location);
+}
+
+const char *
+sweep_deletion_refusal(const Bounds *bounds, const char *location)
+{
+	/* Such a lake's writers only tag what they drop, and count on getting it back. */
+	if (!bounds->deletes_on_s3 && path_has_scheme(location, "s3"))
+		return "the catalog has s3.delete-enabled=false";
+	return sweep_refusal(bounds, location);
 }
 
 void
@@ -151,7 +162,7 @@ reason_to_keep(const Sweep *sweep, const BatchedFile *file)
 		return "the table has gc.enabled=false";
 	if (live_files_hold(sweep->live, location))
 		return "the table still refers to it";
-	return sweep->recheck_bounds ? sweep_refusal(&sweep->bounds, location) : NULL;
+	return sweep->recheck_bounds ? sweep_deletion_refusal(&sweep->bounds, location) : NULL;
 }
 
 static void
@@ -295,7 +306,7 @@ sweep_outputs(const Table *table, const List *outputs)
 
 	foreach(cell, outputs)
 	{
-		if (sweep_refusal(&bounds, lfirst(cell)) == NULL)
+		if (sweep_deletion_refusal(&bounds, lfirst(cell)) == NULL)
 			requests[count++].location = lfirst(cell);
 	}
 	storage_delete_many(table->storage, requests, count);

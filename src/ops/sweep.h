@@ -20,12 +20,16 @@ typedef struct Bounds
 	Storage *storage;
 	List *own;
 	List *allowed;
+	bool deletes_on_s3;
 } Bounds;
 
 extern Bounds sweep_bounds(const Table *table);
 
 /* Why the location is out of bounds, or NULL. */
 extern const char *sweep_refusal(const Bounds *bounds, const char *location);
+
+/* That, or why nothing is deleted there although it is within bounds. */
+extern const char *sweep_deletion_refusal(const Bounds *bounds, const char *location);
 
 /* Adds a file to the result keys of its state. */
 extern void sweep_count_file(json_t *amounts, const BatchedFile *file);

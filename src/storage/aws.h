@@ -40,6 +40,9 @@ extern const AwsCredentials *aws_ambient_credentials(const AwsCredentials *rejec
 extern const char *aws_region(const json_t *properties, const char *key);
 extern bool aws_is_region_name(const char *text);
 
+/* A variable of the server's environment; NULL if it is absent or empty. */
+extern const char *aws_environment(const char *name);
+
 /* The host of a service in a region. */
 extern char *aws_service_host(const char *service, const char *region);
 

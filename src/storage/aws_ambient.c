@@ -31,14 +31,6 @@ static MemoryContext kept_context;
 static AwsCredentials kept;
 static int64 renew_at_ms;
 
-static const char *
-environment(const char *name)
-{
-	const char *value = getenv(name);
-
-	return value != NULL && *value != '\0' ? value : NULL;
-}
-
 static char *
 read_token(const char *path)
 {
@@ -70,15 +62,15 @@ fetch(HttpRequest request, const char *source)
 static Found
 from_web_identity(const char *token_file, const char *role)
 {
-	const char *endpoint = environment("AWS_ENDPOINT_URL_STS");
-	const char *region = environment("AWS_REGION");
-	const char *session = environment("AWS_ROLE_SESSION_NAME");
-	HttpRequest request = {.method = "POST", .ca_file = environment("AWS_CA_BUNDLE")};
+	const char *endpoint = aws_environment("AWS_ENDPOINT_URL_STS");
+	const char *region = aws_environment("AWS_REGION");
+	const char *session = aws_environment("AWS_ROLE_SESSION_NAME");
+	HttpRequest request = {.method = "POST", .ca_file = aws_environment("AWS_CA_BUNDLE")};
 	const XmlElement *reply;
 	StringInfoData form;
 
 	if (endpoint == NULL)
-		endpoint = environment("AWS_ENDPOINT_URL");
+		endpoint = aws_environment("AWS_ENDPOINT_URL");
 	if (endpoint == NULL)
 		endpoint = aws_service_host("sts", region != NULL ? region : "us-east-1");
 	request.url = url_of_service(endpoint, "https", "AWS_ENDPOINT_URL_STS");
@@ -112,9 +104,9 @@ from_role_document(Bytes text)
 static Found
 from_container(const char *url)
 {
-	const char *token_file = environment("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE");
+	const char *token_file = aws_environment("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE");
 	const char *token = token_file != NULL ? read_token(token_file)
-										   : environment("AWS_CONTAINER_AUTHORIZATION_TOKEN");
+										   : aws_environment("AWS_CONTAINER_AUTHORIZATION_TOKEN");
 	HttpRequest request = {.url = url, .timeout_seconds = 5, .no_proxy = true};
 
 	if (token != NULL)
@@ -127,7 +119,7 @@ static Found
 from_instance(void)
 {
 	static const char source[] = "the instance's role";
-	const char *named = environment("AWS_EC2_METADATA_SERVICE_ENDPOINT");
+	const char *named = aws_environment("AWS_EC2_METADATA_SERVICE_ENDPOINT");
 	const char *endpoint = url_of_service(named != NULL ? named : INSTANCE_ENDPOINT, "http",
 										  "AWS_EC2_METADATA_SERVICE_ENDPOINT");
 	HttpRequest get = {.timeout_seconds = 2, .no_proxy = true};
@@ -146,15 +138,16 @@ from_instance(void)
 static Found
 look_for_credentials(void)
 {
-	const char *token_file = environment("AWS_WEB_IDENTITY_TOKEN_FILE");
-	const char *role = environment("AWS_ROLE_ARN");
-	const char *relative_uri = environment("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI");
-	const char *full_uri = environment("AWS_CONTAINER_CREDENTIALS_FULL_URI");
-	const char *disabled = environment("AWS_EC2_METADATA_DISABLED");
+	const char *token_file = aws_environment("AWS_WEB_IDENTITY_TOKEN_FILE");
+	const char *role = aws_environment("AWS_ROLE_ARN");
+	const char *relative_uri = aws_environment("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI");
+	const char *full_uri = aws_environment("AWS_CONTAINER_CREDENTIALS_FULL_URI");
+	const char *disabled = aws_environment("AWS_EC2_METADATA_DISABLED");
 
-	if (environment("AWS_ACCESS_KEY_ID") != NULL)
-		return (Found){{environment("AWS_ACCESS_KEY_ID"), environment("AWS_SECRET_ACCESS_KEY"),
-						environment("AWS_SESSION_TOKEN")}};
+	if (aws_environment("AWS_ACCESS_KEY_ID") != NULL)
+		return (Found){{aws_environment("AWS_ACCESS_KEY_ID"),
+						aws_environment("AWS_SECRET_ACCESS_KEY"),
+						aws_environment("AWS_SESSION_TOKEN")}};
 	if (token_file != NULL && role != NULL)
 		return from_web_identity(token_file, role);
 	if (relative_uri != NULL)

@@ -65,6 +65,14 @@ aws_is_region_name(const char *text)
 }
 
 const char *
+aws_environment(const char *name)
+{
+	const char *value = getenv(name);
+
+	return value != NULL && *value != '\0' ? value : NULL;
+}
+
+const char *
 aws_region(const json_t *properties, const char *key)
 {
 	const char *region = property_string(properties, key);
@@ -72,9 +80,9 @@ aws_region(const json_t *properties, const char *key)
 	if (region == NULL)
 		region = property_string(properties, key = "client.region");
 	if (region == NULL && aws_ambient_allowed(properties))
-		region = getenv(key = "AWS_REGION");
+		region = aws_environment(key = "AWS_REGION");
 	if (region == NULL && aws_ambient_allowed(properties))
-		region = getenv(key = "AWS_DEFAULT_REGION");
+		region = aws_environment(key = "AWS_DEFAULT_REGION");
 	if (region != NULL && !aws_is_region_name(region))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("invalid value for \"%s\": \"%s\"", key, region),

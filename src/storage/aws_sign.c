@@ -105,8 +105,14 @@ canonical_query(const char *query)
 
 	for (size_t len; *query != '\0'; query += len + (query[len] == '&'))
 	{
+		Field *field;
+
 		len = strcspn(query, "&");
-		fields = lappend(fields, split_field(query, len, "="));
+		field = split_field(query, len, "=");
+
+		/* The server signs "." where we were told to send "%2E". */
+		field->value = url_encode(url_decode_form(field->value));
+		fields = lappend(fields, field);
 	}
 	list_sort(fields, compare_fields);
 	foreach(cell, fields)

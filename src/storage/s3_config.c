@@ -69,7 +69,29 @@ customer_key_headers(const json_t *properties)
 	return request.headers;
 }
 
-/* What we rewrite must be encrypted and shared as the writers' own files are. */
+/* NULL if there are none. */
+static const char *
+tags_of_new_objects(const json_t *properties)
+{
+	static const char prefix[] = "s3.write.tags.";
+	StringInfoData tags;
+	const char *key;
+	json_t *unused;
+
+	initStringInfo(&tags);
+	json_object_foreach(unconstify(json_t *, properties), key, unused)
+	{
+		if (text_has_prefix(key, prefix))
+		{
+			const char *value = property_string(properties, key);
+
+			url_add_parameter(&tags, key + strlen(prefix), value != NULL ? value : "");
+		}
+	}
+	return tags.len > 0 ? tags.data : NULL;
+}
+
+/* What we rewrite must be encrypted, tagged and shared as the writers' own files are. */
 static void
 read_object_settings(S3Config *config, const json_t *properties)
 {
@@ -95,6 +117,7 @@ read_object_settings(S3Config *config, const json_t *properties)
 	add_if_set(&request, "x-amz-server-side-encryption", encryption);
 	add_if_set(&request, "x-amz-server-side-encryption-aws-kms-key-id", key);
 	add_if_set(&request, "x-amz-acl", property_string(properties, "s3.acl"));
+	add_if_set(&request, "x-amz-tagging", tags_of_new_objects(properties));
 	add_if_set(&request, "x-amz-storage-class",
 			   property_string(properties, "s3.write.storage-class"));
 	config->new_object_headers = list_concat(request.headers, config->customer_key_headers);
@@ -136,6 +159,7 @@ void
 s3_check_properties(const json_t *properties)
 {
 	(void) read_config(properties, NULL);
+	(void) property_bool(properties, "s3.delete-enabled", true);
 }
 
 const S3Config *

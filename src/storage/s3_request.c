@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "base/path.h"
+#include "base/properties.h"
 #include "base/text.h"
 #include "base/xml.h"
 #include "storage/s3.h"
@@ -98,7 +99,11 @@ prepare(HttpRequest *request)
 		aws_sign(request, call->credentials, call->region, "s3");
 	else if (!config->anonymous)
 		ereport(ERROR, errcode(ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION),
-				errmsg("there are no S3 credentials for \"%s\"", call->location),
+				errmsg("there are no S3 credentials for \"%s\"%s", call->location,
+					   property_is_true(call->s3->storage->properties, "s3.remote-signing-enabled",
+										false)
+						   ? ", and remote signing is not supported"
+						   : ""),
 				errhint("Set the catalog's properties \"s3.access-key-id\" and "
 						"\"s3.secret-access-key\", or \"icemaint.ambient-credentials\" to use the "
 						"server's own."));
@@ -254,6 +259,17 @@ advice(const S3Call *call, const HttpResponse *response)
 	return NULL;
 }
 
+/* Up to where it quotes our token, which nobody else knows to mask if it was issued to us. */
+static const char *
+error_message(const S3Call *call, const HttpResponse *response)
+{
+	const char *message = error_field(response, "Message");
+	const char *token = call->credentials != NULL ? call->credentials->session_token : NULL;
+	const char *quoted = token != NULL ? strstr(message, token) : NULL;
+
+	return quoted != NULL ? psprintf("%.*s***", (int) (quoted - message), message) : message;
+}
+
 /* Never the whole body: the one about a wrong signature quotes the request, with its token. */
 char *
 s3_describe(const HttpRequest *request, const HttpResponse *response)
@@ -268,7 +284,7 @@ s3_describe(const HttpRequest *request, const HttpResponse *response)
 		appendStringInfo(&text, "no reply from the S3 endpoint %s: %s", call->host,
 						 http_describe(response));
 	else if (*code != '\0')
-		appendStringInfo(&text, "%.100s: %.300s", code, error_field(response, "Message"));
+		appendStringInfo(&text, "%.100s: %.300s", code, error_message(call, response));
 	else
 		appendStringInfo(&text, "HTTP %d from %s", response->status, call->host);
 	if (mend != NULL)

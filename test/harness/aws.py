@@ -29,8 +29,9 @@ def expected_authorization(request: Request, secret: str) -> str:
     assert request.headers["x-amz-content-sha256"] == hashlib.sha256(request.body).hexdigest()
     unsigned = AWSRequest(
         request.method,
-        f"http://{request.headers['Host']}{request.target}",
+        f"http://{request.headers['Host']}{request.target.partition('?')[0]}",
         {name: request.headers[name] for name in names.split(";")},
+        params=request.query,
     )
     unsigned.context["timestamp"] = request.headers["x-amz-date"]
     kind: Any = S3SigV4Auth if service == "s3" else SigV4Auth

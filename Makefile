@@ -15,7 +15,7 @@ DATA_built = sql/$(EXTENSION)--$(EXTVERSION).sql
 REGRESS = catalogs groups jobs older_than operations
 REGRESS_OPTS = --use-existing --dbname=postgres
 
-EXTRA_CLEAN = $(GENERATED) $(SOURCES:.c=.tidy) $(OBJS:.o=.d)
+EXTRA_CLEAN = $(GENERATED) $(SOURCES:.c=.tidy) $(OBJS:.o=.d) build
 
 LIBRARIES = jansson libdeflate libzstd liblz4 libbrotlienc libbrotlidec libxxhash libcurl \
 	libxml-2.0 libcrypto libprotobuf-c
@@ -28,7 +28,7 @@ SHLIB_LINK = $(shell pkg-config --libs $(LIBRARIES)) -lsnappy $(libpq) \
 override with_llvm = no
 
 # The goals of test/Makefile install PostgreSQL themselves, so they must not need PGXS.
-DEVELOPMENT_GOALS = demo demo-shell test quicktest lint format bench setup
+DEVELOPMENT_GOALS = deb sanitize test-core demo demo-shell test quicktest lint format bench setup
 ifeq ($(filter $(DEVELOPMENT_GOALS),$(MAKECMDGOALS)),)
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)

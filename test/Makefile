@@ -24,11 +24,11 @@ BUILD_PACKAGES = build-essential pkg-config postgresql-$(PG_MAJOR) \
 	libcurl4-openssl-dev libxml2-dev libssl-dev libprotobuf-c-dev protobuf-c-compiler
 LLVM = $(if $(filter 15,$(PG_MAJOR)),14,19)
 
-.PHONY: test quicktest lint format demo demo-shell bench setup setup-demo setup-test build
+.PHONY: test quicktest lint format demo demo-shell bench setup setup-demo setup-test build deb
 .NOTPARALLEL:
 
-test: setup lint
-	$(PYTEST) test
+test: setup lint build-core
+	@test/setup/tally.sh "$(CORE_TESTS)" "$(PYTEST) test"
 
 # What needs no server but PostgreSQL. ONLY takes pytest's arguments: ONLY='-k orphans'.
 quicktest: setup-test build
@@ -53,6 +53,12 @@ demo-shell: setup-demo build
 BENCH ?= $(basename $(notdir $(wildcard test/bench/bench_*.py)))
 bench: setup build
 	for name in $(BENCH); do $(PYTHON) -m bench.$$name || exit 1; done
+
+# Without -Werror: another compiler's new warning should not stop a package.
+deb:
+	@$(DEBIAN) $(BUILD_PACKAGES)
+	@$(BUILD) COPT= all
+	@packaging/deb.sh build
 
 build:
 	@$(BUILD) all

@@ -1,6 +1,7 @@
 """Loads the fixtures, runs tests that take `any_lake` on every kind of lake, and counts."""
 
 import importlib
+import os
 from pathlib import Path
 
 import pytest
@@ -26,4 +27,9 @@ def pytest_unconfigure(config):
     if reporter and not hasattr(config, "workerinput"):
         count = {kind: len(reports) for kind, reports in reporter.stats.items()}
         failed = count.get("failed", 0) + count.get("error", 0)
-        print(f"{count.get('passed', 0)} passed, {failed} failed")
+        line = f"{count.get('passed', 0)} passed, {failed} failed"
+        if tally := os.environ.get("ICEMAINT_TALLY"):  # "make test" sums its runs.
+            with open(tally, "a") as file:
+                print(line, file=file)
+        else:
+            print(line)

@@ -50,17 +50,14 @@ def test_a_schema_that_somebody_else_made_is_not_adopted(own_cluster):
     assert "not owned by a superuser" in refusal(own_cluster, "postgres")
 
 
-def test_the_sql_interface_answers_as_expected(own_cluster, tmp_path):
-    cluster = own_cluster
-    restart_with(
-        cluster, {"shared_preload_libraries": "pg_cron,icemaint", "icemaint.enabled": "off"}
-    )
+def regress(cluster, libraries, scripts, tmp_path):
+    restart_with(cluster, {"shared_preload_libraries": libraries, "icemaint.enabled": "off"})
     done = subprocess.run(
         [
             pg_config("--pgxs").parents[1] / "test/regress/pg_regress",
             *("--use-existing", "--dbname=postgres", f"--bindir={bindir()}"),
             *(f"--inputdir={CHECKOUT}", f"--outputdir={tmp_path}"),
-            *sorted(path.stem for path in CHECKOUT.glob("expected/*.out")),
+            *sorted(scripts),
         ],
         env=os.environ | cluster.environment(),
         capture_output=True,
@@ -68,3 +65,12 @@ def test_the_sql_interface_answers_as_expected(own_cluster, tmp_path):
     )
     differences = tmp_path / "regression.diffs"
     assert done.returncode == 0, differences.read_text() if differences.exists() else done
+
+
+def test_the_sql_interface_answers_as_expected(own_cluster, tmp_path):
+    scripts = {path.stem for path in CHECKOUT.glob("expected/*.out")}
+    regress(own_cluster, "icemaint", scripts - {"jobs"}, tmp_path)
+
+
+def test_the_sql_interface_of_jobs_answers_as_expected(own_cluster, tmp_path):
+    regress(own_cluster, "pg_cron,icemaint", {"jobs"}, tmp_path)

@@ -2,11 +2,11 @@
 
 import subprocess
 
-from harness import CHECKOUT
+from harness.installation import BUILD
 
 
 def symbols(option):
-    listing = subprocess.check_output(["nm", "-D", option, CHECKOUT / "icemaint.so"], text=True)
+    listing = subprocess.check_output(["nm", "-D", option, BUILD / "icemaint.so"], text=True)
     return {line.split()[-1].split("@")[0] for line in listing.splitlines()}
 
 

@@ -5,44 +5,14 @@ import re
 import pytest
 
 from harness import CHECKOUT
-from harness.cluster import Cluster
-from harness.history import append, read_ids
-from harness.lake import sql_file_lake
+from harness.manual import follow, manuals_lake
 from harness.spark_engine import let_spark_in
 
 
 @pytest.fixture
 def lake():
-    """The manual's lake, in a cluster that is set up as the manual says."""
-    settings = {
-        "shared_preload_libraries": "pg_cron,icemaint",
-        "cron.use_background_workers": "on",
-        "icemaint.min_orphan_age": "24h",
-    }
-    with Cluster(settings) as cluster:
-        cluster.sql("CREATE EXTENSION pg_cron")
-        lake = sql_file_lake(cluster, "lake")
-        orders = lake.create("ods.orders")
-        for number in range(6):
-            append(orders, number)
+    with manuals_lake() as lake:
         yield lake
-        assert read_ids(orders.refresh()) == list(range(6))
-        lake.catalog.close()
-
-
-def follow(lake, page, remote=""):
-    """Runs the page's SQL in psql, and returns the operations that it ran."""
-    sql = "\n".join(re.findall(r"```sql\n(.*?)```", (CHECKOUT / page).read_text(), re.DOTALL))
-    script = lake.cluster.directory / "page.sql"
-    script.write_text(
-        sql.replace("file:///srv/lake", lake.warehouse).replace(
-            "sc://spark.example.com:15002", remote
-        )
-    )
-    lake.cluster.program("psql", "-X", "-v", "ON_ERROR_STOP=1", "-f", script)
-    rows = lake.cluster.sql("SELECT operation, status, error FROM icemaint.operations ORDER BY id")
-    assert [row for row in rows if row[1] != "succeeded"] == []
-    return [operation for operation, *_ in rows]
 
 
 def test_the_readmes_first_example(lake):

@@ -12,6 +12,9 @@ from harness import CHECKOUT
 
 PG_CONFIG = os.environ.get("PG_CONFIG", "pg_config")
 
+# Where the extension was built for that PostgreSQL.
+BUILD = Path(os.environ.get("ICEMAINT_BUILD", CHECKOUT))
+
 
 def pg_config(option: str) -> Path:
     return Path(subprocess.check_output([PG_CONFIG, option], text=True).strip())
@@ -25,9 +28,8 @@ def scratch_directory(purpose: str) -> Path:
     return path
 
 
-@functools.cache
-def bindir() -> Path:
-    """PostgreSQL finds its other directories relative to its programs, so a copy is enough."""
+def copy_of_postgres() -> Path:
+    """A root without icemaint. PostgreSQL finds its directories relative to its programs."""
     stage = scratch_directory("install")
 
     def staged(option: str) -> Path:
@@ -45,10 +47,29 @@ def bindir() -> Path:
             ignore=ours,
             dirs_exist_ok=True,
         )
+    return stage
+
+
+def install(stage: Path | str) -> None:
     subprocess.run(
         ["make", "-s", "install", f"DESTDIR={stage}", f"PG_CONFIG={PG_CONFIG}"],
-        cwd=CHECKOUT,
+        cwd=BUILD,
         check=True,
         env={key: value for key, value in os.environ.items() if not key.startswith("MAKE")},
     )
-    return staged("--bindir")
+
+
+@functools.cache
+def bindir() -> Path:
+    # conda's PostgreSQL cannot be moved, but it is the tests' own.
+    if os.environ.get("ICEMAINT_IN_PLACE"):
+        install("")
+        return pg_config("--bindir")
+
+    stage = copy_of_postgres()
+    install(stage)
+    programs = stage / pg_config("--bindir").relative_to("/")
+    if launcher := os.environ.get("ICEMAINT_LAUNCHER"):
+        (programs / "postgres").rename(programs / "postgres.real")
+        shutil.copy(launcher, programs / "postgres")
+    return programs

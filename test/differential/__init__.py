@@ -1,0 +1,1 @@
+"""Holds icemaint's expiry against that of Iceberg's Java library, on seeded histories."""

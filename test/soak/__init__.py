@@ -1,0 +1,1 @@
+"""Writers and `maintain` on the same tables, for a long time."""

@@ -100,13 +100,35 @@ health_order_tasks(int64 operation_id)
 			 "l", operation_id);
 }
 
-List *
-health_known_tables(int64 before_ms)
+/* Narrowed down by the first level of the namespace alone. */
+static DbResult *
+select_candidates(const List *targets, int64 before_ms)
 {
-	DbResult *rows =
-		db_query("SELECT DISTINCT ON (object_key) object_key, catalog, to_jsonb(namespace), name"
-				 " FROM icemaint.track_record WHERE tried_at < $1 ORDER BY object_key",
-				 "z", clock_timestamp_from_ms(before_ms));
+	List *whole_catalogs = NIL;
+	List *first_levels = NIL;
+	ListCell *cell;
+
+	foreach(cell, targets)
+	{
+		const Target *target = lfirst(cell);
+
+		if (target->name.levels == NIL)
+			whole_catalogs = lappend(whole_catalogs, unconstify(char *, target->catalog));
+		else
+			first_levels = lappend(first_levels, linitial(target->name.levels));
+	}
+	return db_query(
+		"SELECT object_key, catalog, to_jsonb(namespace), name FROM"
+		" (SELECT DISTINCT object_key, catalog, namespace, name FROM"
+		"    (SELECT * FROM icemaint.track_record WHERE tried_at < $1 AND"
+		"       (catalog = ANY ($2) OR namespace[1] IN (SELECT unnest($3))) OFFSET 0) r) t",
+		"zTT", clock_timestamp_from_ms(before_ms), whole_catalogs, first_levels);
+}
+
+List *
+health_known_tables(const List *targets, int64 before_ms)
+{
+	DbResult *rows = select_candidates(targets, before_ms);
 	List *tables = NIL;
 
 	for (int row = 0; row < rows->nrows; row++)

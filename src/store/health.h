@@ -8,7 +8,7 @@
 #include "nodes/pg_list.h"
 
 #include "base/json.h"
-#include "catalog/object_name.h"
+#include "catalog/target.h"
 
 /* That maintain, with the same arguments, has nothing to do while the table does not change. */
 typedef struct Settlement
@@ -57,8 +57,8 @@ typedef struct KnownTable
 	ObjectName name;
 } KnownTable;
 
-/* A List of KnownTable: those with a track record from before that time. */
-extern List *health_known_tables(int64 before_ms);
+/* A List of KnownTable: at least those that the targets match, with a record from before then. */
+extern List *health_known_tables(const List *targets, int64 before_ms);
 extern void health_forget(const List *tables);
 
 /* Forgets tables that nothing has touched for months. */

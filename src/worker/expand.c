@@ -213,7 +213,7 @@ forget_dropped_tables(const List *targets, const List *matches, int64 listed_ms)
 		if (match->object != NULL)
 			*name_slot(present, match->target->catalog, acted_on(match)) = match;
 	}
-	foreach(cell, health_known_tables(listed_ms))
+	foreach(cell, health_known_tables(revealing, listed_ms))
 	{
 		KnownTable *table = lfirst(cell);
 

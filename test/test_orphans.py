@@ -9,7 +9,7 @@ import pytest
 
 from harness import eventually
 from harness.avro_files import all_manifests, rewrite_manifest
-from harness.fleet import open_transaction
+from harness.fleet import copy_tables, open_transaction
 from harness.history import Witness, append, churned
 from harness.lake import local_path, moment
 
@@ -181,6 +181,36 @@ def test_a_location_that_another_table_shares_is_refused(any_lake, how):
         any_lake.create("far.away.other" if any_lake.type != "hive" else "far.other", **options), 1
     )
     assert ".other" in refusal(any_lake, table)
+
+
+@pytest.mark.parametrize("key", ["write.folder-storage.path", "write.object-storage.path"])
+def test_a_neighbours_data_path_counts_under_its_older_names(lake, key):
+    table = lake.create()
+    lake.create("other", properties={key: f"{table.location()}/theirs"})
+    strew(lake, table.location(), "theirs/live.parquet")
+    assert "db.other" in refusal(lake, table)
+
+
+def test_sweeps_that_take_turns_look_at_the_neighbours_once_each(lake):
+    cluster, tables, sweeps = lake.cluster, 30, 6
+    copy_tables(lake, tables)
+    cluster.set("icemaint.max_active_operations", 1)
+
+    def look_ups():
+        workers = "SELECT FROM pg_stat_activity WHERE backend_type = 'icemaint worker'"
+        eventually(lambda: not cluster.sql(workers), "the workers to report their statistics")
+        return cluster.value(
+            "SELECT seq_scan + idx_scan FROM pg_stat_user_tables WHERE relname = 'iceberg_tables'"
+        )
+
+    before = look_ups()
+    for (operation,) in cluster.sql(
+        "SELECT icemaint.remove_orphan_files(%s) FROM generate_series(1, %s)",
+        f"{lake.name}.*.*",
+        sweeps,
+    ):
+        assert cluster.wait(operation).result["system.processed-objects"] == tables
+    assert sweeps * tables < look_ups() - before < 10 * sweeps * tables
 
 
 def test_a_table_inside_anothers_data_directory_is_refused_but_not_one_beside_it(lake):

@@ -2,22 +2,27 @@
  * neighbours.c
  *	  Where the other objects of a catalog keep their files.
  *
- * Finding out means loading every object, so a worker does it once for an operation, and keeps the
- * places sorted: sweeping N tables then costs N loads, not N squared. A table that is made while
- * the operation runs is not seen here, but its files are young, and its metadata files give it
- * away in the listing.
+ * Finding out means loading every object, so a worker does it at most once for an operation, and
+ * keeps the places sorted: sweeping N tables then costs N loads, not N squared. Operations take
+ * turns, so a survey serves all that had started when it was taken. A table that is made later is
+ * not seen here, but its files are young, and its metadata files give it away in the listing.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "base/clock.h"
 #include "base/db.h"
 #include "base/path.h"
 #include "base/progress.h"
+#include "base/properties.h"
+#include "base/string_map.h"
 #include "ops/neighbours.h"
 
-#define KEPT_SURVEYS 4
+/* What older writers take for write.data.path. */
+static const char *const legacy_data_paths[] = {"write.folder-storage.path",
+												"write.object-storage.path"};
 
 typedef struct Place
 {
@@ -39,14 +44,13 @@ typedef struct Survey
 {
 	MemoryContext context;
 	int64 operation_id;
-	int64 operation_started_ms;
-	const char *catalog;
+	int64 taken_ms;
 	List *places;	  /* by key */
 	List *unreadable; /* of Unreadable */
 } Survey;
 
-/* The most recently used comes last. In TopMemoryContext. */
-static List *surveys = NIL;
+/* The latest of each catalog, by its name. In TopMemoryContext. */
+static StringMap *surveys = NULL;
 
 typedef struct Visit
 {
@@ -87,10 +91,18 @@ add_places_of_object(void *arg)
 	if (table == NULL)
 		return;
 	own = metadata_own_directories(table->json, table->metadata_file);
+	add_place(visit, path_join(linitial(own), "data"), true);
 	foreach(cell, own)
 		add_place(visit, lfirst(cell), foreach_current_index(cell) > 0);
-	add_place(visit, path_join(linitial(own), "data"), true);
 	add_place(visit, path_directory(table->metadata_file), true);
+	for (size_t i = 0; i < lengthof(legacy_data_paths); i++)
+	{
+		const char *path =
+			property_string(json_object_get(table->json, "properties"), legacy_data_paths[i]);
+
+		if (path != NULL)
+			add_place(visit, path, true);
+	}
 }
 
 /*
@@ -151,11 +163,11 @@ take_survey(const Task *task)
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "icemaint neighbour", ALLOCSET_DEFAULT_SIZES);
 	Survey *survey = MemoryContextAlloc(context, sizeof(Survey));
+	int64 taken_ms = clock_now_ms();
 	List *objects = catalog_list(task->catalog, NIL, true);
 	ListCell *cell;
 
-	*survey = (Survey){context, task->operation_id, task->operation_started_ms,
-					   MemoryContextStrdup(context, task->catalog->config.name)};
+	*survey = (Survey){context, task->operation_id, taken_ms};
 	progress_phase("finding other tables' locations", list_length(objects));
 	foreach(cell, objects)
 	{
@@ -182,31 +194,20 @@ take_survey(const Task *task)
 static const Survey *
 find_survey(const Task *task)
 {
-	Survey *survey = NULL;
-	MemoryContext caller;
-	ListCell *cell;
+	Survey **kept;
 
-	foreach(cell, surveys)
+	if (surveys == NULL)
+		surveys = string_map_create(TopMemoryContext);
+	kept = (Survey **) string_map_slot(surveys, task->catalog->config.name);
+	if (*kept != NULL && (*kept)->operation_id != task->operation_id &&
+		(*kept)->taken_ms <= task->operation_started_ms)
 	{
-		Survey *kept = lfirst(cell);
-
-		if (kept->operation_id == task->operation_id &&
-			kept->operation_started_ms == task->operation_started_ms &&
-			strcmp(kept->catalog, task->catalog->config.name) == 0)
-			survey = kept;
+		MemoryContextDelete((*kept)->context);
+		*kept = NULL;
 	}
-	if (survey == NULL)
-		survey = take_survey(task);
-
-	caller = MemoryContextSwitchTo(TopMemoryContext);
-	surveys = lappend(list_delete_ptr(surveys, survey), survey);
-	if (list_length(surveys) > KEPT_SURVEYS)
-	{
-		MemoryContextDelete(((Survey *) linitial(surveys))->context);
-		surveys = list_delete_first(surveys);
-	}
-	MemoryContextSwitchTo(caller);
-	return survey;
+	if (*kept == NULL)
+		*kept = take_survey(task);
+	return *kept;
 }
 
 /* The index of the first place whose key is not before "key". */

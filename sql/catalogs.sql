@@ -17,6 +17,20 @@ SELECT icemaint.update_catalog('lake', NULL);
 SELECT icemaint.update_catalog('lake', '{"token": "********"}');
 SELECT icemaint.delete_catalog('other');
 
+-- A block from Spark's or PyIceberg's file keeps its meaning, and a near miss is not ignored.
+SELECT icemaint.create_catalog('spark', 'sql', '{"spark.sql.catalog.c": "SparkCatalog",
+    "spark.sql.catalog.c.warehouse": "s3://b/w", "spark.sql.catalog.c.jdbc.password": "x"}');
+SELECT icemaint.create_catalog('yaml', 'sql', '{"catalog": {"c": {"warehouse": "s3://b/w"}}}');
+SELECT name, properties FROM icemaint.catalogs WHERE name <> 'lake' ORDER BY name;
+SELECT icemaint.delete_catalog('spark'), icemaint.delete_catalog('yaml');
+SELECT icemaint.update_catalog('lake', '{"catalog": {"a": {"uri": "x"}, "b": {"uri": "y"}}}');
+SELECT icemaint.update_catalog('lake', '{"catalog.c.warehouse": "/a", "warehouse": "/b"}');
+SELECT icemaint.update_catalog('lake', '{"Warehouse": "s3://b/w"}');
+SELECT icemaint.update_catalog('lake', '{"S3_ENDPOINT": "http://127.0.0.1:1"}');
+SELECT icemaint.update_catalog('lake', '{"allowed_locations": "s3://b/w"}');
+SELECT icemaint.update_catalog('lake', '{"warehouse": "\"s3://b/w\""}');
+SELECT icemaint.update_catalog('lake', '{"icemaint.delete-delay": "1M"}');
+
 -- What is masked, and what is not.
 SELECT icemaint.create_catalog('masks', 'sql', '{
     "token": "x", "credential": "id:x", "jdbc.password": 1234, "JDBC.Password": "x",

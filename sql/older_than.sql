@@ -42,7 +42,9 @@ SELECT spelling, pg_temp.meaning(quote_literal(spelling)) FROM unnest(ARRAY[
     '2001/02/03', 'Feb 3 2001', '3 February 2001', $$TIMESTAMP '2001-02-03 04:05'$$, 'epoch',
     '', 'soon', '3 dais', '1.5', '1.2.3', '-5', '-3 days', '-3 days ago', '1 day -25 hours',
     '2001-02', '2001-02-30', '20010203', '2001-02-03 ago', 'infinity', 'ago',
-    '99999999999 days']) AS spelling;
+    '99999999999 days', '30m', '2H30M', 'PT1M', '3 12:00', '1 day, 2 hours', $$INTERVAL '7' DAY$$,
+    '3M', '1,000 hours', '1 000 hours', '1,5 hours', '"7"', '7;', '3 days 5',
+    '01/02/2001', '1.2.2001 10:00', '01-02-03']) AS spelling;
 
 SELECT (icemaint.get_operation(icemaint.expire_snapshots('lake.a.b', 'yesterday'))).cutoff
     = current_date - 1;

@@ -134,6 +134,17 @@ strip_wrapping(char **text)
 	return strip_suffix(text, " ago") || is_age;
 }
 
+/* What "01/02/2026" means depends on DateStyle, and a job does not run under its author's. */
+static bool
+starts_with_day_or_month(const char *text)
+{
+	char separator[2];
+	int end = 0;
+
+	return sscanf(text, "%*2[0-9]%1[-/.]%*2[0-9]%*1[-/.]%*2[0-9]%n", separator, &end) == 1 &&
+		   end > 0;
+}
+
 Cutoff
 older_than_from_text(const char *text)
 {
@@ -144,10 +155,16 @@ older_than_from_text(const char *text)
 	bool is_date = strspn(bare, DIGITS) > 0 && bare[strspn(bare, DIGITS)] == '-';
 	Datum value;
 
+	if (starts_with_day_or_month(bare))
+		refuse(text, ERRCODE_INVALID_DATETIME_FORMAT, "Write a date with all of its year first.");
 	if (has_digit && strspn(number, DIGITS ".") == strlen(number))
 		return from_days(bare, text);
 	if (has_digit && !is_date && try_input(interval_in, asc_toupper(bare, strlen(bare)), &value))
+	{
+		if (text_interval_doubt(bare) != NULL)
+			refuse(text, ERRCODE_INVALID_DATETIME_FORMAT, "%s", text_interval_doubt(bare));
 		return from_age(DatumGetIntervalP(value), text);
+	}
 
 	/* As text, "infinity" could be an age or a moment, which are opposites. */
 	if (is_age || !try_input(timestamptz_in, bare, &value) ||

@@ -7,6 +7,7 @@
 #include "miscadmin.h"
 
 #include "api/call.h"
+#include "api/pasted.h"
 #include "base/properties.h"
 #include "base/text.h"
 #include "catalog/catalogs.h"
@@ -44,12 +45,12 @@ flatten(json_t *flat, const char *prefix, json_t *nested)
 }
 
 static json_t *
-read_changes(FunctionCallInfo fcinfo, int position)
+read_changes(FunctionCallInfo fcinfo, int position, RegistryKind kind)
 {
 	json_t *changes = json_new_object();
 
 	flatten(changes, "", call_json_object(fcinfo, position, "properties"));
-	return changes;
+	return kind == REGISTRY_CATALOG ? pasted_catalog_properties(changes) : changes;
 }
 
 static void
@@ -151,7 +152,7 @@ create(FunctionCallInfo fcinfo, RegistryKind kind)
 								 .properties = json_new_object(),
 								 .owner = GetUserId()};
 
-	apply_changes(&registration, read_changes(fcinfo, 2));
+	apply_changes(&registration, read_changes(fcinfo, 2, kind));
 	registry_create(&registration);
 }
 
@@ -160,7 +161,7 @@ update(FunctionCallInfo fcinfo, RegistryKind kind)
 {
 	Registration *registration = registry_load_for_update(
 		kind, check_not_local(kind, call_required_text(fcinfo, 0, "name")));
-	json_t *changes = read_changes(fcinfo, 1);
+	json_t *changes = read_changes(fcinfo, 1, kind);
 
 	call_require(fcinfo, 1, "properties");
 	apply_changes(registration, changes);

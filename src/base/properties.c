@@ -101,11 +101,14 @@ static double
 interval_ms(const char *text, const char *key)
 {
 	ErrorContextCallback context = {error_context_stack, name_the_key, unconstify(char *, key)};
+	const char *doubt = text_interval_doubt(text);
 	const Interval *interval;
 	double ms;
 
-	if (strspn(text, "0123456789+-. ") == strlen(text))
-		refuse(key, text, AGES);
+	if (doubt != NULL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("invalid value for \"%s\": \"%s\"", key, text), errdetail("%s", doubt),
+				errhint("It takes %s.", AGES));
 
 	error_context_stack = &context;
 	interval = DatumGetIntervalP(DirectFunctionCall3(

@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include <ctype.h>
+
 #include "lib/stringinfo.h"
 #include "mb/pg_wchar.h"
 
@@ -91,6 +93,32 @@ text_to_int64(const char *string, int64 *value)
 	errno = 0;
 	*value = strtoll(string, &end, 10);
 	return errno == 0 && end != string && *end == '\0';
+}
+
+/* The server passes over punctuation and gives a lone number a unit: "1,000 hours" is one day. */
+const char *
+text_interval_doubt(const char *string)
+{
+	static const char digits[] = "0123456789";
+	const char *next = string;
+
+	if (pg_toupper(*string) == 'P') /* ISO 8601 */
+		return NULL;
+	while ((next = strpbrk(next, digits)) != NULL)
+	{
+		bool is_time = next[strspn(next, digits)] == ':';
+
+		next += strspn(next, "0123456789.:");
+		while (*next != '\0' && !isalnum((uint8) *next))
+			next++;
+		if (*next == 'M' && !isalpha((uint8) next[1]) && strpbrk(string, "Hh") == NULL)
+			return "\"M\" could be months or minutes.";
+
+		/* In "3 12:00", the number before the time counts days. */
+		if (!is_time && !isalpha((uint8) *next) && next[strspn(next, digits)] != ':')
+			return "Each number needs a unit, and must have no comma or space in it.";
+	}
+	return NULL;
 }
 
 bool

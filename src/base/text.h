@@ -20,6 +20,9 @@ extern bool text_list_contains(const List *strings, const char *string);
 /* False unless all of the string is one decimal integer that fits. */
 extern bool text_to_int64(const char *string, int64 *value);
 
+/* Why the server's reading of an interval may not be what was meant, as a sentence; or NULL. */
+extern const char *text_interval_doubt(const char *string);
+
 extern bool text_is_utf8(const char *string, size_t len);
 
 /* The string itself if it is UTF-8; otherwise a copy with the offending bytes written as \xNN. */

@@ -247,9 +247,11 @@ static const Place *
 find_place(const List *places, const char *key, bool below, const Table *table,
 		   const char *directory)
 {
-	for (int i = lower_bound(places, key); i < list_length(places); i++)
+	ListCell *cell;
+
+	for_each_from(cell, places, lower_bound(places, key))
 	{
-		const Place *place = list_nth(places, i);
+		const Place *place = lfirst(cell);
 
 		if (strncmp(place->key, key, strlen(key) + (below ? 0 : 1)) != 0)
 			break;

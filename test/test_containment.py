@@ -212,3 +212,32 @@ def test_new_files_take_the_metadata_files_mode_and_group_and_directories_their_
     new = local_path(table.refresh().metadata_location)
     made = [(p.stat().st_mode & 0o777, p.stat().st_gid) for p in (new, new.parent, new.parents[1])]
     assert made == [(0o664, group), (0o757, group), (0o757, group)]
+
+
+def test_a_root_that_holds_a_tablespace_is_refused(lake):
+    table, _ = churned(lake)
+    space = lake.cluster.lake_root / "tablespace"
+    space.mkdir()
+    os.chown(space, lake.cluster.data.stat().st_uid, -1)
+    lake.cluster.sql("CREATE TABLESPACE among_tables LOCATION %s", str(space))
+    try:
+        assert_refused(lake, table, "overlaps")
+    finally:
+        lake.cluster.sql("DROP TABLESPACE among_tables")
+        space.rmdir()
+
+
+def test_nothing_is_read_by_climbing_out_of_a_root(lake):
+    table, _ = churned(lake)
+    (lake.cluster.directory / "outside.json").write_text("not for icemaint")
+    lake.repoint(table, f"{lake.warehouse}/../../outside.json")
+    assert_refused(lake, table, '".." are not allowed')
+
+
+@pytest.mark.servers
+@pytest.mark.xdist_group("s3")
+def test_an_expired_file_at_the_same_path_in_another_bucket_is_kept(s3_lake):
+    table = table_that_once_had(
+        s3_lake, lambda t: t.location().replace("//lake/", "//other/") + "/f"
+    )
+    assert "outside the table's location" in reasons_for_keeping(s3_lake, table)

@@ -287,3 +287,21 @@ def test_a_data_file_that_is_already_missing_is_not_counted_as_deleted(lake):
     assert lake.cluster.files(outcome.id, "skipped") == {missing}
     assert outcome.result["deleted-data-files"] == 0
     before.assert_expired(*ids[:3])
+
+
+def test_the_minimum_is_not_made_up_from_beyond_a_missing_parent(lake):
+    table, ids = churned(lake)
+    before = Witness(lake, table)
+    lake.cluster.succeed("expire_snapshots", lake.target(table), snapshot_ids=[ids[2]])
+    lake.cluster.succeed("expire_snapshots", lake.target(table), older_than=moment(), retain_last=3)
+    before.assert_expired(*ids[:3])
+
+
+def test_an_existing_entry_protects_its_file_and_a_deleted_one_does_not(lake):
+    merging = {"commit.manifest-merge.enabled": "true", "commit.manifest.min-count-to-merge": "1"}
+    table = lake.create(properties=merging)
+    ids = [append(table, 1), append(table, 2), delete(table, 2)]
+    before = Witness(lake, table)
+    outcome = lake.cluster.succeed("expire_snapshots", lake.target(table), older_than=moment())
+    assert outcome.result["deleted-data-files"] == 1
+    before.assert_expired(*ids[:2])

@@ -240,3 +240,27 @@ def test_expiry_beside_a_busy_writer_loses_no_row(any_lake):
     document = any_lake.metadata(table)
     for snapshot in document["snapshots"]:
         assert reached_by(any_lake.store, document, snapshot) <= any_lake.files()
+
+
+def test_a_file_that_is_brought_back_right_after_the_commit_stays(lake):
+    """A trigger puts another writer's commit in the place of ours, as if it had come on top."""
+    table, ids = churned(lake)
+    [revived] = (task.file for task in table.scan(snapshot_id=ids[0]).plan_files())
+    base = table.metadata_location
+    with table.transaction() as transaction, transaction.update_snapshot().fast_append() as adding:
+        adding.append_data_file(revived)
+    table.maintenance.expire_snapshots().by_ids(ids[:3]).commit()
+    on_top = table.refresh().metadata_location
+    lake.repoint(table, base)
+    lake.cluster.sql(
+        f"CREATE FUNCTION overtake() RETURNS trigger LANGUAGE plpgsql"
+        f" AS $$BEGIN NEW.metadata_location = '{on_top}'; RETURN NEW; END$$;"
+        f"CREATE TRIGGER overtake BEFORE UPDATE ON iceberg_tables FOR EACH ROW"
+        f" WHEN (NEW.catalog_name = '{lake.name}') EXECUTE FUNCTION overtake()"
+    )
+    try:
+        outcome = expire(lake, table)
+    finally:
+        lake.cluster.sql("DROP FUNCTION overtake CASCADE")
+    assert lake.cluster.files(outcome.id, "skipped") == {revived.file_path}
+    assert read_ids(table.refresh()) == [1, 2, 3]

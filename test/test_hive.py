@@ -69,8 +69,8 @@ def assert_untouched(table):
 
 
 @contextmanager
-def locked_by_another(lake):
-    component = hive.LockComponent(hive.LockType.EXCLUSIVE, hive.LockLevel.TABLE, "db", "t")
+def locked_by_another(lake, kind=hive.LockType.EXCLUSIVE):
+    component = hive.LockComponent(kind, hive.LockLevel.TABLE, "db", "t")
     with lake.metastore.client() as client:
         lock = client.lock(hive.LockRequest([component], user="etl", hostname="elsewhere"))
         assert lock.state == hive.LockState.ACQUIRED
@@ -513,3 +513,11 @@ def test_the_lock_of_a_worker_that_still_runs_is_respected(lake, proxy):
     outcomes = [lake.cluster.wait(each) for each in (first, second)]
     assert [outcome.result["expired-snapshots"] for outcome in outcomes] == [2, 0]
     assert_expired(table)
+
+
+def test_a_commit_waits_even_for_a_shared_lock(lake):
+    table = with_history(lake)
+    lake.configure({"iceberg.hive.lock-timeout-ms": 200})
+    with locked_by_another(lake, hive.LockType.SHARED_READ):
+        assert "holds lock" in failed_expiry(lake)
+    assert_untouched(table)

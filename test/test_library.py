@@ -1,7 +1,9 @@
 """What the built library asks of the server, and offers to it."""
 
+import re
 import subprocess
 
+from harness import CHECKOUT
 from harness.installation import BUILD
 
 
@@ -20,3 +22,12 @@ def test_it_exports_only_its_entry_points():
     exported = symbols("--defined-only")
     others = {name for name in exported if not name.startswith(("icemaint_", "pg_finfo_"))}
     assert others == {"_PG_init", "Pg_magic_func"}
+
+
+def test_only_the_gate_deletes():
+    sources = (CHECKOUT / "src").rglob("*.c")
+    callers = re.compile(r"\s(storage_delete_many|\S*driver\S*delete_many)\(.*;")
+    assert {file.name for file in sources if callers.search(file.read_text())} == {
+        "sweep.c",
+        "storage.c",
+    }

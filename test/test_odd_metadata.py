@@ -331,3 +331,15 @@ def test_a_damaged_metadata_file(lake, damage):
     table, _ = churned(lake)
     DAMAGE[damage](lake.store, table.metadata_location)
     assert_refused(lake, table, table.metadata_location)
+
+
+def test_a_cut_manifest_is_noticed_by_its_length_alone(lake):
+    table, _ = churned(lake, properties={"icemaint.check-snapshot-totals": "false"})
+    manifest = newest_manifest(lake, table)
+    avro_files.rewrite(
+        lake.store,
+        table.current_snapshot().manifest_list,
+        lambda rows, _: [row.update(added_files_count=0) for row in rows],
+    )
+    avro_files.drop_last_block(lake.store, manifest)
+    assert_refused(lake, table, manifest, "cut short")

@@ -2,6 +2,7 @@
 
 import os
 import time
+from datetime import UTC, datetime
 
 import psycopg2
 import pyarrow as pa
@@ -10,7 +11,7 @@ import pytest
 from harness import eventually
 from harness.avro_files import all_manifests, rewrite_manifest
 from harness.fleet import copy_tables, open_transaction
-from harness.history import Witness, append, churned
+from harness.history import Witness, append, assert_refused, churned
 from harness.lake import local_path, moment
 
 
@@ -396,3 +397,35 @@ def test_a_name_that_is_not_utf8_is_kept_and_reported(lake):
     outcome = remove(lake, table)
     assert lake.cluster.files(outcome.id, "skipped") == {f"{table.location()}/caf\\xE9"}
     assert stray in lake.files()
+
+
+def test_an_orphan_exactly_at_the_cutoff_stays(lake):
+    table, _ = churned(lake)
+    older, exact = strew(lake, table.location(), "older", "exact")
+    cutoff = datetime(2020, 1, 1, tzinfo=UTC)
+    at = int(cutoff.timestamp()) * 10**9
+    os.utime(local_path(exact), ns=(at, at))
+    os.utime(local_path(older), ns=(at, at - 10**6))
+    before = Witness(lake, table)
+    remove(lake, table, older_than=cutoff)
+    before.assert_removed(older)
+
+
+def test_another_tables_write_path_within_the_location_is_refused(lake):
+    table, _ = churned(lake)
+    append(lake.create("guest", properties={"write.data.path": f"{table.location()}/guest"}), 1)
+    assert "is shared with" in refusal(lake, table)
+
+
+def test_a_sweep_of_the_data_directory_looks_for_other_owners_in_the_metadata_directory(lake):
+    dropped, _ = churned(lake)
+    lake.catalog.drop_table(dropped.name())
+    table = lake.create(location=dropped.location())
+    error = refusal(lake, table, location=f"{table.location()}/data")
+    assert str(dropped.metadata.table_uuid) in error
+
+
+def test_gc_disabled_in_any_letter_case_forbids_both_operations(lake):
+    table, _ = churned(lake, properties={"gc.enabled": "FaLsE"})
+    strew(lake, table.location(), "data/stray")
+    assert_refused(lake, table, "gc.enabled=false")

@@ -285,3 +285,22 @@ def test_pg_upgrade_starts_no_work_and_keeps_the_queue(own_cluster):
         assert new.wait(queued).status == "succeeded"
     finally:
         new.stop("immediate")
+
+
+def test_delayed_files_stay_if_their_location_is_no_longer_allowed(cluster, lake):
+    table = with_history(lake)
+    before = lake.files()
+    delayed = hold_back_deletions(lake, table)
+    lake.configure({"icemaint.allowed-locations": f"{lake.warehouse}/elsewhere"})
+    assert settle(cluster, delayed).result["skipped-files"] == delayed.result["pending-files"]
+    assert before <= lake.files()
+
+
+def test_delayed_files_stay_if_another_table_has_taken_the_name(cluster, lake):
+    table = with_history(lake)
+    before = lake.files()
+    delayed = hold_back_deletions(lake, table)
+    lake.catalog.drop_table(table.name())
+    lake.create(location=table.location())
+    assert settle(cluster, delayed).result["skipped-files"] == delayed.result["pending-files"]
+    assert before <= lake.files()

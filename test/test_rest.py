@@ -375,3 +375,20 @@ def test_tag_on_a_retained_snapshot_does_not_hold_up_deletion(churned, proxy):
 
     proxy.on("POST", "/tables/t", before_forwarding(tag))
     churned.assert_expired(churned.expire())
+
+
+def test_tables_are_loaded_with_all_snapshots(churned, proxy):
+    churned.assert_swept(churned.sweep())
+    assert {request.query.get("snapshots") for request in proxy.seen("GET", "/tables/t")} == {"all"}
+
+
+def test_rewrite_in_doubt_keeps_its_files_and_may_land_later(lake, churned, proxy):
+    churned.table.transaction().set_properties(
+        {"commit.status-check.num-retries": "0", "commit.retry.num-retries": "0"}
+    ).commit_transaction()
+    proxy.on("POST", "/tables/t", reply(504))
+    error = lake.cluster.fail("rewrite_data_files", churned.target, options={"rewrite-all": True})
+
+    assert "unknown" in error
+    assert proxy.seen("POST")[0].forward().status == 200
+    assert churned.ids() == [2, 3] and len(churned.table.snapshots()) == 4

@@ -454,3 +454,26 @@ def test_mistaken_options_are_refused(lake):
             lake.cluster.submit("rewrite_manifests", target, options=options)
     assert "spec 7" in lake.cluster.fail("rewrite_manifests", target, options={"spec_id": 7})
     assert "nope" in lake.cluster.fail("rewrite_manifests", target, options={"sort_by": "nope"})
+
+
+def test_a_cut_list_stops_the_rewrite(lake):
+    table = small_files(lake, 3)
+    cut = table.current_snapshot().manifest_list
+    avro_files.rewrite(lake.store, cut, sync_interval=1)
+    avro_files.drop_last_block(lake.store, cut)
+    files = lake.files()
+    assert cut in lake.cluster.fail("rewrite_manifests", lake.target(table))
+    assert lake.files() == files
+
+
+def test_an_inherited_snapshot_id_is_written_out(lake):
+    table = small_files(lake, 2)
+    before = handmade.live_entries(lake, table)
+    document = lake.metadata(table)
+    for manifest in avro_files.all_manifests(lake.store, document):
+        avro_files.rewrite_manifest(
+            lake.store, document, manifest, lambda entries, _: entries[0].update(snapshot_id=None)
+        )
+    lake.cluster.succeed("rewrite_manifests", lake.target(table))
+    assert len(handmade.manifests(lake, table)) == 1
+    assert handmade.live_entries(lake, table) == before

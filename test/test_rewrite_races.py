@@ -347,3 +347,16 @@ def test_only_conflicts_with_appends_outlast_the_tables_retries(
 
     assert ids(table) == [*range(10), *[10] * (3 if writes else 0)]
     assert not any(path.endswith(".parquet") for path in unreferenced_files(lake, table))
+
+
+def test_an_equality_delete_that_only_the_outputs_need_stays(lake):
+    table = small_files(lake)
+
+    def delete_and_regroup():
+        deletes = handmade.equality_deletes(lake, table, rows(3).select(["id"]))
+        handmade.commit(lake, table, deletes)
+        lake.cluster.succeed("rewrite_manifests", lake.target(table))
+
+    result = race(lake, table, delete_and_regroup, "rewrite_data_files").result
+    assert (result["rewritten-data-files"], result["removed-delete-files"]) == (5, 0)
+    assert len(handmade.live_paths(lake, table, handmade.EQUALITY_DELETES)) == 1

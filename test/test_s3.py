@@ -13,7 +13,7 @@ import pyarrow as pa
 import pytest
 from pyiceberg.manifest import DataFile, DataFileContent, FileFormat
 
-from harness import eventually, free_port
+from harness import eventually, free_port, handmade
 from harness.aws import expected_authorization, sign_again, signed_for
 from harness.churn import Churned
 from harness.lake import moment, rows
@@ -480,3 +480,26 @@ def test_wrong_setting_is_named_by_list_objects_and_by_a_task(s3_lake, minio, ke
 def test_unusable_setting_is_refused_at_registration(s3_lake, properties, message):
     with pytest.raises(psycopg2.errors.InvalidParameterValue, match=message):
         s3_lake.configure(properties)
+
+
+def test_old_file_that_is_committed_during_the_listing_stays(s3_lake, churned, proxy):
+    late = handmade.data_file(s3_lake, churned.table, rows(4))
+
+    def commit_meanwhile(request):
+        response = request.forward()
+        handmade.commit(s3_lake, churned.table, late)
+        return response
+
+    proxy.on("GET", "list-type", commit_meanwhile)
+    assert churned.sweep().status == "succeeded"
+    assert churned.ids() == [2, 3, 4]
+
+
+def test_listing_that_lacks_a_live_file_stops_the_sweep(churned, proxy):
+    def misspell(request):
+        response = request.forward()
+        response.body = response.body.replace(b".parquet<", b".PARQUET<")
+        return response
+
+    proxy.on("GET", "list-type", misspell, ALWAYS)
+    churned.assert_failed(churned.sweep(), "missing from the listing")

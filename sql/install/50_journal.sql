@@ -42,6 +42,17 @@ CREATE TABLE icemaint.file_batch (
 CREATE INDEX ON icemaint.file_batch (task_id);
 CREATE INDEX ON icemaint.file_batch (journal_id, id) WHERE journal_id IS NOT NULL;
 
+-- The default compression takes longer than deleting the files. A server may be built without lz4.
+DO $$
+BEGIN
+    ALTER TABLE icemaint.file_batch ALTER paths SET COMPRESSION lz4, ALTER kinds SET COMPRESSION lz4,
+        ALTER sizes SET COMPRESSION lz4, ALTER states SET COMPRESSION lz4,
+        ALTER reasons SET COMPRESSION lz4;
+EXCEPTION WHEN feature_not_supported THEN
+    NULL;
+END
+$$;
+
 CREATE VIEW icemaint.operation_files AS
 SELECT t.operation_id, t.catalog, t.namespace, t.name, f.path, f.kind,
        nullif(f.size, -1) AS size_bytes, f.state, nullif(f.reason, '') AS reason

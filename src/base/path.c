@@ -4,25 +4,25 @@
  */
 #include "postgres.h"
 
-#include <ctype.h>
-
 #include "base/path.h"
 
 #define LITERAL(text) ((Bytes){text, sizeof(text) - 1})
 
-static size_t
+static inline bool
+is_scheme_character(char c)
+{
+	return ((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || (c >= '0' && c <= '9') || c == '+' ||
+		   c == '-' || c == '.';
+}
+
+static inline size_t
 scheme_length(Bytes location)
 {
-	for (size_t i = 0; i + 1 < location.len; i++)
-	{
-		uint8 c = location.data[i];
+	size_t len = 0;
 
-		if (c == ':')
-			return location.data[i + 1] == '/' ? i : 0;
-		if (c >= 0x80 || !(isalnum(c) || c == '+' || c == '-' || c == '.'))
-			break;
-	}
-	return 0;
+	while (len < location.len && is_scheme_character(location.data[len]))
+		len++;
+	return len + 1 < location.len && memcmp(location.data + len, ":/", 2) == 0 ? len : 0;
 }
 
 static Bytes
@@ -44,6 +44,37 @@ normal_scheme(Bytes scheme)
 	return scheme;
 }
 
+/* Is one of eight bytes a slash that has a slash or a dot, which differs in one bit, after it? */
+static inline uint64
+odd_slashes(const char *at)
+{
+	const uint64 ones = UINT64CONST(0x0101010101010101);
+	uint64 these;
+	uint64 next;
+	uint64 unlike;
+
+	memcpy(&these, at, sizeof(these));
+	memcpy(&next, at + 1, sizeof(next));
+	unlike = (these ^ ones * '/') | ((next | ones) ^ ones * '/');
+	return (unlike - ones) & ~unlike & ones * 0x80;
+}
+
+/* A quick test that nearly every path passes: no slash leads to an empty or dotted name. */
+static inline bool
+is_plain(Bytes path)
+{
+	const char *last;
+	uint64 odd;
+
+	if (path.len <= sizeof(uint64) || path.data[path.len - 1] == '/')
+		return false;
+	last = path.data + path.len - sizeof(uint64) - 1;
+	odd = odd_slashes(last);
+	for (const char *at = path.data; at < last; at += sizeof(uint64))
+		odd |= odd_slashes(at);
+	return odd == 0;
+}
+
 /* The length of an empty or "." segment that starts at the slash path[at]; zero for any other. */
 static size_t
 idle_segment(Bytes path, size_t at)
@@ -57,10 +88,13 @@ static Bytes
 fold_segments(Bytes path)
 {
 	const char *end = path.data + path.len;
-	const char *slash = memchr(path.data, '/', path.len);
+	const char *slash;
 	char *folded;
 	size_t len = 0;
 
+	if (is_plain(path))
+		return path;
+	slash = memchr(path.data, '/', path.len);
 	while (slash != NULL && idle_segment(path, slash - path.data) == 0)
 		slash = memchr(slash + 1, '/', end - slash - 1);
 	if (slash == NULL)

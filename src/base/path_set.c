@@ -1,6 +1,6 @@
 /*
  * path_set.c
- *	  A set of locations, as an open-addressed table of hashes.
+ *	  A set of locations, as a set of hashes.
  *
  * A table's files have very few different prefixes (scheme and authority). Those are kept exactly,
  * and an entry is the hash of the path plus a multiple of its prefix's number. So a look-up hashes
@@ -11,15 +11,15 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include "miscadmin.h"
-#include "utils/memutils.h"
-
+#include "base/hash_set.h"
 #include "base/path.h"
 #include "base/path_set.h"
+#include "base/settings.h"
 
 #define MAX_PREFIXES 64
-#define INITIAL_SLOTS 1024
-#define FREE 0
+
+/* No operation has more than two large sets at a time. */
+#define SHARE_OF_WORK_MEM 4
 
 typedef struct Prefix
 {
@@ -34,18 +34,8 @@ struct PathSet
 	const json_t *equal_authorities;
 	int nprefixes;
 	Prefix prefixes[MAX_PREFIXES];
-	uint64 count;
-	uint64 nslots; /* a power of two */
-	uint64 *slots;
+	HashSet *entries;
 };
-
-static void
-allocate_slots(PathSet *set, uint64 nslots)
-{
-	set->slots = MemoryContextAllocExtended(set->context, nslots * sizeof(uint64),
-											MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
-	set->nslots = nslots;
-}
 
 PathSet *
 path_set_create(void)
@@ -53,7 +43,7 @@ path_set_create(void)
 	PathSet *set = palloc0(sizeof(PathSet));
 
 	set->context = CurrentMemoryContext;
-	allocate_slots(set, INITIAL_SLOTS);
+	set->entries = hash_set_create((size_t) setting_work_mem * 1024 / SHARE_OF_WORK_MEM);
 	return set;
 }
 
@@ -111,49 +101,16 @@ entry_of(uint64 path_hash, int prefix)
 {
 	uint64 entry = path_hash + (uint64) prefix * UINT64CONST(0x9e3779b97f4a7c15);
 
-	return entry != FREE ? entry : FREE + 1;
-}
-
-/* The slot that holds the entry, or the free one where it belongs. */
-static uint64 *
-find_slot(const PathSet *set, uint64 entry)
-{
-	uint64 at = entry & (set->nslots - 1);
-
-	while (set->slots[at] != entry && set->slots[at] != FREE)
-		at = (at + 1) & (set->nslots - 1);
-	return &set->slots[at];
-}
-
-static void
-grow(PathSet *set)
-{
-	uint64 *old = set->slots;
-	uint64 nold = set->nslots;
-
-	allocate_slots(set, nold * 2);
-	for (uint64 i = 0; i < nold; i++)
-	{
-		if (old[i] != FREE)
-			*find_slot(set, old[i]) = old[i];
-		CHECK_FOR_INTERRUPTS();
-	}
-	pfree(old);
+	return entry != 0 ? entry : 1;
 }
 
 void
 path_set_add(PathSet *set, Bytes location)
 {
 	PathParts parts = path_parse(location);
-	uint64 entry = entry_of(XXH3_64bits(parts.path.data, parts.path.len),
-							number_prefix(set, prefix_of(set, parts)));
-	uint64 *slot = find_slot(set, entry);
 
-	if (*slot != FREE)
-		return;
-	*slot = entry;
-	if (++set->count > set->nslots / 4 * 3)
-		grow(set);
+	hash_set_add(set->entries, entry_of(XXH3_64bits(parts.path.data, parts.path.len),
+										number_prefix(set, prefix_of(set, parts))));
 }
 
 static bool
@@ -172,7 +129,7 @@ path_set_match(const PathSet *set, Bytes location)
 
 	for (int i = 0; i < set->nprefixes; i++)
 	{
-		if (*find_slot(set, entry_of(hash, i)) == FREE)
+		if (!hash_set_has(set->entries, entry_of(hash, i)))
 			continue;
 		if (equal_or_absent(set->prefixes[i].scheme, prefix.scheme) &&
 			equal_or_absent(set->prefixes[i].authority, prefix.authority))

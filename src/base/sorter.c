@@ -8,11 +8,10 @@
 #include "lib/stringinfo.h"
 #include "miscadmin.h"
 #include "nodes/pg_list.h"
-#include "storage/fd.h"
 #include "utils/memutils.h"
-#include "utils/wait_event.h"
 
 #include "base/sorter.h"
+#include "base/temp_file.h"
 
 #define MIN_TRANSFER 4096
 #define MAX_TRANSFER (256 * 1024)
@@ -42,11 +41,9 @@ struct Sorter
 	bool reading;
 	int next; /* of the records, if they never left memory */
 
-	File file;
-	int64 file_size;
+	TempFile *file;
 	List *runs;
 	binaryheap *heap; /* of the runs that have records left */
-	MemoryContextCallback cleanup;
 };
 
 static size_t
@@ -91,12 +88,6 @@ compare_runs(Datum left, Datum right, void *arg)
 	return order != 0 ? order : (b->end > a->end) - (b->end < a->end);
 }
 
-static void
-close_file(void *sorter)
-{
-	FileClose(((Sorter *) sorter)->file);
-}
-
 Sorter *
 sorter_create(size_t memory)
 {
@@ -104,6 +95,7 @@ sorter_create(size_t memory)
 
 	sorter->memory = memory;
 	sorter->context = CurrentMemoryContext;
+	sorter->file = temp_file_create();
 	sorter->record_context = GenerationContextCreate(CurrentMemoryContext, "icemaint sort", 0,
 													 ALLOCSET_DEFAULT_INITSIZE, MAX_TRANSFER);
 	return sorter;
@@ -112,11 +104,7 @@ sorter_create(size_t memory)
 static void
 write_buffer(Sorter *sorter, StringInfo buffer)
 {
-	if (FileWrite(sorter->file, buffer->data, buffer->len, sorter->file_size,
-				  WAIT_EVENT_BUFFILE_WRITE) != buffer->len)
-		ereport(ERROR, errcode_for_file_access(),
-				errmsg("could not write to temporary file \"%s\": %m", FilePathName(sorter->file)));
-	sorter->file_size += buffer->len;
+	temp_file_append(sorter->file, buffer->data, buffer->len);
 	resetStringInfo(buffer);
 }
 
@@ -127,14 +115,8 @@ write_run(Sorter *sorter)
 	StringInfoData buffer;
 	ListCell *cell;
 
-	if (sorter->runs == NIL)
-	{
-		sorter->file = OpenTemporaryFile(true);
-		sorter->cleanup = (MemoryContextCallback){.func = close_file, .arg = sorter};
-		MemoryContextRegisterResetCallback(sorter->context, &sorter->cleanup);
-	}
 	sorter->runs = lappend(sorter->runs, run);
-	run->offset = sorter->file_size;
+	run->offset = temp_file_size(sorter->file);
 
 	list_sort(sorter->records, compare_records);
 	initStringInfo(&buffer);
@@ -146,7 +128,7 @@ write_run(Sorter *sorter)
 		appendBinaryStringInfoNT(&buffer, lfirst(cell), (int) record_size(lfirst(cell)));
 	}
 	write_buffer(sorter, &buffer);
-	run->end = sorter->file_size;
+	run->end = temp_file_size(sorter->file);
 
 	pfree(buffer.data);
 	list_free(sorter->records);
@@ -191,10 +173,7 @@ fill(Sorter *sorter, Run *run, size_t size)
 
 	amount = (int) Min(Max(size, Max(share, MIN_TRANSFER)) - buffer->len, run->end - run->offset);
 	enlargeStringInfo(buffer, amount);
-	if (FileRead(sorter->file, buffer->data + buffer->len, amount, run->offset,
-				 WAIT_EVENT_BUFFILE_READ) != amount)
-		ereport(ERROR, errcode_for_file_access(),
-				errmsg("could not read temporary file \"%s\": %m", FilePathName(sorter->file)));
+	temp_file_read(sorter->file, run->offset, buffer->data + buffer->len, amount);
 	buffer->len += amount;
 	run->offset += amount;
 }

@@ -6,11 +6,10 @@
 
 #include "lib/stringinfo.h"
 #include "miscadmin.h"
-#include "storage/fd.h"
-#include "utils/wait_event.h"
 
 #include "base/settings.h"
 #include "base/spool.h"
+#include "base/temp_file.h"
 
 #define MAX_BUFFER_KB (64 * 1024)
 
@@ -18,20 +17,9 @@ struct Spool
 {
 	StringInfoData buffer;
 	bool reading;
-	File file; /* -1 until the first spill; it holds buffers, each after its length */
-	off_t written;
-	off_t read;
-	MemoryContextCallback closer;
+	TempFile *file; /* holds buffers, each after its length */
+	int64 read;
 };
-
-static void
-close_file(void *arg)
-{
-	Spool *spool = arg;
-
-	if (spool->file >= 0)
-		FileClose(spool->file);
-}
 
 Spool *
 spool_create(void)
@@ -39,35 +27,22 @@ spool_create(void)
 	Spool *spool = palloc0(sizeof(Spool));
 
 	initStringInfo(&spool->buffer);
-	spool->file = -1;
-	spool->closer = (MemoryContextCallback){.func = close_file, .arg = spool};
-	MemoryContextRegisterResetCallback(CurrentMemoryContext, &spool->closer);
+	spool->file = temp_file_create();
 	return spool;
-}
-
-static void
-write_out(Spool *spool, void *data, int len)
-{
-	if (FileWrite(spool->file, data, len, spool->written, PG_WAIT_EXTENSION) != len)
-		ereport(ERROR, errcode_for_file_access(), errmsg("could not write a temporary file: %m"));
-	spool->written += len;
 }
 
 static void
 read_in(Spool *spool, void *data, int len)
 {
-	if (FileRead(spool->file, data, len, spool->read, PG_WAIT_EXTENSION) != len)
-		ereport(ERROR, errcode_for_file_access(), errmsg("could not read a temporary file: %m"));
+	temp_file_read(spool->file, spool->read, data, len);
 	spool->read += len;
 }
 
 static void
 spill(Spool *spool)
 {
-	if (spool->file < 0)
-		spool->file = OpenTemporaryFile(true);
-	write_out(spool, &spool->buffer.len, sizeof(int));
-	write_out(spool, spool->buffer.data, spool->buffer.len);
+	temp_file_append(spool->file, &spool->buffer.len, sizeof(int));
+	temp_file_append(spool->file, spool->buffer.data, spool->buffer.len);
 	resetStringInfo(&spool->buffer);
 }
 
@@ -88,14 +63,14 @@ spool_next(Spool *spool, int64 *number)
 	const char *location;
 
 	CHECK_FOR_INTERRUPTS();
-	if (!spool->reading && spool->file >= 0)
+	if (!spool->reading && temp_file_size(spool->file) > 0)
 		spill(spool);
 	spool->reading = true;
 
 	/* The buffer has held each of these before, so it has the room. */
 	while (buffer->cursor == buffer->len)
 	{
-		if (spool->read == spool->written)
+		if (spool->read == temp_file_size(spool->file))
 			return NULL;
 		read_in(spool, &buffer->len, sizeof(int));
 		read_in(spool, buffer->data, buffer->len);

@@ -5,14 +5,20 @@
 #include "postgres.h"
 
 #include "lib/stringinfo.h"
+#include "utils/memutils.h"
 
 #include "base/path.h"
+#include "base/settings.h"
 #include "base/string_map.h"
 #include "storage/links.h"
 
+/* A table may have a directory for each file. */
+#define SHARE_OF_WORK_MEM 16
+#define LEAST_MEMORY_KB 1024
+
 struct Links
 {
-	MemoryContext context;
+	MemoryContext context; /* of the directories */
 	Storage *storage;
 	StringMap *directories;	  /* the real path of each, or "" if it has no link */
 	StringInfoData directory; /* the last one asked about */
@@ -23,22 +29,29 @@ struct Links
 Links *
 links_create(Storage *storage)
 {
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "icemaint links", ALLOCSET_DEFAULT_SIZES);
 	Links *links = palloc(sizeof(Links));
 
-	*links =
-		(Links){CurrentMemoryContext, storage, string_map_create(CurrentMemoryContext), .real = ""};
+	*links = (Links){context, storage, string_map_create(context), .real = ""};
 	initStringInfo(&links->directory);
 	initStringInfo(&links->resolved);
 	return links;
 }
 
 static const char *
-look_up(const Links *links, const char *directory)
+look_up(Links *links, const char *directory)
 {
 	void **slot;
 
 	if (!path_has_scheme(directory, "file"))
 		return "";
+	if (MemoryContextMemAllocated(links->context, true) / 1024 >
+		Max(setting_work_mem / SHARE_OF_WORK_MEM, LEAST_MEMORY_KB))
+	{
+		MemoryContextReset(links->context);
+		links->directories = string_map_create(links->context);
+	}
 	slot = string_map_slot(links->directories, directory);
 	if (*slot == NULL)
 	{

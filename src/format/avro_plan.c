@@ -8,11 +8,14 @@
  */
 #include "postgres.h"
 
+#include "port/pg_bitutils.h"
+
 #include "format/avro_plan.h"
+#include "format/varint.h"
 
 typedef enum Action
 {
-	BRANCH, /* a union with null: if the branch is "operand", jump over "skip" steps */
+	NOTHING,
 	SKIP_VARINT,
 	SKIP_BYTES,
 	SKIP_FIXED,
@@ -26,11 +29,14 @@ typedef enum Action
 	SPAN_END
 } Action;
 
+#define NO_UNION (-1)
+
 typedef struct Step
 {
 	Action action;
-	int operand; /* for a pick or a span, the index of the value */
-	int skip;
+	int operand;	 /* for a pick or a span, the index of the value */
+	int null_branch; /* of the union that begins here, or NO_UNION */
+	int more_steps;	 /* that its other branch has after this one */
 	const AvroType *type;
 } Step;
 
@@ -47,35 +53,28 @@ struct AvroPlan
 	ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),                                                \
 			errmsg("Avro file \"%s\" is damaged or cut short: %s", (cursor)->source, why))
 
-static pg_noinline int64
-read_long_slowly(AvroCursor *cursor)
+/* The helpers of avro_plan_read are all inlined, so that its cursor can stay in registers. */
+#define INLINE static pg_attribute_always_inline
+
+INLINE int64
+read_long(AvroCursor *cursor)
 {
 	uint64 value = 0;
 
+	if (likely(cursor->at < cursor->end && *cursor->at < 0x80))
+		return zigzag_decode(*cursor->at++);
 	for (int shift = 0; shift < 64 && cursor->at < cursor->end; shift += 7)
 	{
 		uint8 byte = *cursor->at++;
 
 		value |= (uint64) (byte & 0x7f) << shift;
 		if (byte < 0x80)
-			return (int64) (value >> 1) ^ -(int64) (value & 1);
+			return zigzag_decode(value);
 	}
 	damaged(cursor, "a number has no end");
 }
 
-static inline int64
-read_long(AvroCursor *cursor)
-{
-	if (likely(cursor->at < cursor->end && *cursor->at < 0x80))
-	{
-		uint8 byte = *cursor->at++;
-
-		return (byte >> 1) ^ -(byte & 1);
-	}
-	return read_long_slowly(cursor);
-}
-
-static inline Bytes
+INLINE Bytes
 take(AvroCursor *cursor, int64 len)
 {
 	Bytes bytes = {(const char *) cursor->at, len};
@@ -86,21 +85,32 @@ take(AvroCursor *cursor, int64 len)
 	return bytes;
 }
 
-static inline void
+#define EACH_BYTE UINT64CONST(0x0101010101010101)
+
+/* "count" is above zero. */
+INLINE void
 skip_varints(AvroCursor *cursor, int64 count)
 {
 	const uint8 *at = cursor->at;
 
-	while (count >= 8 && cursor->end - at >= 8)
+#ifndef WORDS_BIGENDIAN
+	for (const uint8 *end = cursor->end; end - at >= 8; at += 8)
 	{
-		uint64 word;
+		uint64 ends;
 
-		/* A varint ends at each byte whose top bit is clear; the product adds those up. */
-		memcpy(&word, at, sizeof(word));
-		word = (~word >> 7) & UINT64CONST(0x0101010101010101);
-		count -= (int64) ((word * UINT64CONST(0x0101010101010101)) >> 56);
-		at += sizeof(word);
+		/* A varint ends at each byte whose top bit is clear; the product has their running sum. */
+		memcpy(&ends, at, sizeof(ends));
+		ends = ((~ends >> 7) & EACH_BYTE) * EACH_BYTE;
+		if ((int64) (ends >> 56) >= count)
+		{
+			uint64 enough = (ends + (0x80 - count) * EACH_BYTE) & (0x80 * EACH_BYTE);
+
+			cursor->at = at + pg_rightmost_one_pos64(enough) / 8 + 1;
+			return;
+		}
+		count -= (int64) (ends >> 56);
 	}
+#endif
 	while (count > 0 && at < cursor->end)
 		count -= *at++ < 0x80;
 	if (unlikely(count > 0))
@@ -109,7 +119,7 @@ skip_varints(AvroCursor *cursor, int64 count)
 }
 
 /* A negative count is followed by the block's size in bytes, which *size receives. */
-static inline int64
+INLINE int64
 read_block_header(AvroCursor *cursor, int64 *size)
 {
 	int64 count = read_long(cursor);
@@ -126,7 +136,7 @@ read_block_header(AvroCursor *cursor, int64 *size)
 }
 
 /* The count of the next block that must be skipped item by item. */
-static inline int64
+INLINE int64
 next_unsized_block(AvroCursor *cursor)
 {
 	int64 size;
@@ -305,7 +315,7 @@ find_field(const AvroType *record, AvroWanted wanted, const char *source)
 static Step *
 emit(AvroPlan *plan, Action action, int operand, const AvroType *type)
 {
-	plan->steps[plan->nsteps] = (Step){.action = action, .operand = operand, .type = type};
+	plan->steps[plan->nsteps] = (Step){action, operand, NO_UNION, .type = type};
 	return &plan->steps[plan->nsteps++];
 }
 
@@ -366,19 +376,23 @@ static void
 compile_field(AvroPlan *plan, const AvroField *field)
 {
 	const AvroType *type = avro_schema_unwrap(field->type);
-	Step *branch = NULL;
+	Step *first = &plan->steps[plan->nsteps];
 	int index = 0;
 
-	if (type != field->type)
-		branch = emit(plan, BRANCH, field->type->fields[0].type->kind == AVRO_NULL ? 0 : 1, type);
+	/* A record's first step may begin a union of its own, and an empty one has none. */
+	if (type != field->type && type->kind == AVRO_RECORD)
+		emit(plan, NOTHING, 0, type);
 	while (index < plan->nwanted && plan->fields[index] != field)
 		index++;
 	if (index < plan->nwanted)
 		compile_pick(plan, type, index);
 	else
 		compile_skip(plan, type);
-	if (branch != NULL)
-		branch->skip = (int) (&plan->steps[plan->nsteps - 1] - branch);
+	if (type != field->type)
+	{
+		first->null_branch = field->type->fields[0].type->kind == AVRO_NULL ? 0 : 1;
+		first->more_steps = (int) (&plan->steps[plan->nsteps - 1] - first);
+	}
 }
 
 AvroPlan *
@@ -404,33 +418,72 @@ avro_plan_type(const AvroPlan *plan, int index)
 	return plan->fields[index] != NULL ? avro_schema_unwrap(plan->fields[index]->type) : NULL;
 }
 
-static inline void
+/*
+ * Bounds are mostly of 8 or 4 bytes. With a branch for each, the processor goes on to the next
+ * item without waiting for this one's length.
+ */
+INLINE void
 skip_keyed_bytes(AvroCursor *cursor, int64 count)
 {
 	while (count-- > 0)
 	{
-		read_long(cursor);
-		take(cursor, read_long(cursor));
+		const uint8 *at = cursor->at;
+		bool has_short_key = cursor->end - at >= 2 + 8 && at[0] < 0x80;
+
+		if (likely(has_short_key && at[1] == 8 << 1))
+			cursor->at += 2 + 8;
+		else if (has_short_key && at[1] == 4 << 1)
+			cursor->at += 2 + 4;
+		else
+		{
+			read_long(cursor);
+			take(cursor, read_long(cursor));
+		}
 	}
 }
 
+INLINE AvroValue
+read_any(AvroCursor *cursor, const AvroType *type)
+{
+	AvroCursor copy = *cursor;
+	AvroValue value = avro_read_value(&copy, type);
+
+	cursor->at = copy.at;
+	return value;
+}
+
+INLINE bool
+is_null(AvroCursor *cursor, const Step *step)
+{
+	int64 branch;
+
+	if (step->null_branch == NO_UNION)
+		return false;
+	branch = read_long(cursor);
+	if (unlikely((uint64) branch > 1))
+		damaged(cursor, "a union has no such branch");
+	return branch == step->null_branch;
+}
+
 void
-avro_plan_read(const AvroPlan *plan, AvroCursor *cursor, AvroValue *values)
+avro_plan_read(const AvroPlan *plan, AvroCursor *input, AvroValue *values)
 {
 	const Step *end = plan->steps + plan->nsteps;
+	AvroCursor local = *input;
+	AvroCursor *const cursor = &local;
 	int64 number;
 
 	memset(values, 0, sizeof(AvroValue) * plan->nwanted);
 	for (const Step *step = plan->steps; step < end; step++)
 	{
+		if (is_null(cursor, step))
+		{
+			step += step->more_steps;
+			continue;
+		}
 		switch (step->action)
 		{
-			case BRANCH:
-				number = read_long(cursor);
-				if (unlikely((uint64) number > 1))
-					damaged(cursor, "a union has no such branch");
-				if (number == step->operand)
-					step += step->skip;
+			case NOTHING:
 				break;
 			case SKIP_VARINT:
 				skip_varints(cursor, 1);
@@ -450,7 +503,7 @@ avro_plan_read(const AvroPlan *plan, AvroCursor *cursor, AvroValue *values)
 					skip_keyed_bytes(cursor, number);
 				break;
 			case SKIP_ANY:
-				avro_read_value(cursor, step->type);
+				read_any(cursor, step->type);
 				break;
 			case PICK_NUMBER:
 				values[step->operand] = (AvroValue){true, .number = read_long(cursor)};
@@ -459,7 +512,7 @@ avro_plan_read(const AvroPlan *plan, AvroCursor *cursor, AvroValue *values)
 				values[step->operand] = (AvroValue){true, .bytes = take(cursor, read_long(cursor))};
 				break;
 			case PICK_ANY:
-				values[step->operand] = avro_read_value(cursor, step->type);
+				values[step->operand] = read_any(cursor, step->type);
 				break;
 			case SPAN_BEGIN:
 				values[step->operand] = (AvroValue){true, .bytes.data = (const char *) cursor->at};
@@ -470,6 +523,7 @@ avro_plan_read(const AvroPlan *plan, AvroCursor *cursor, AvroValue *values)
 				break;
 		}
 	}
+	input->at = cursor->at;
 
 	for (int i = 0; i < plan->nwanted; i++)
 	{

@@ -44,7 +44,7 @@ extern AvroPlan *avro_plan_compile(const AvroType *record, const AvroWanted *wan
 extern const AvroType *avro_plan_type(const AvroPlan *plan, int index);
 
 /* Reads one record into values[0 .. nwanted - 1]. */
-extern void avro_plan_read(const AvroPlan *plan, AvroCursor *cursor, AvroValue *values);
+extern void avro_plan_read(const AvroPlan *plan, AvroCursor *input, AvroValue *values);
 
 /* For taking apart the encoding of a record or an array. */
 extern AvroCursor avro_cursor(Bytes encoded, const char *source);

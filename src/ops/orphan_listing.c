@@ -4,10 +4,14 @@
  */
 #include "postgres.h"
 
+#include "utils/memutils.h"
+
 #include "base/path.h"
 #include "base/progress.h"
 #include "base/text.h"
 #include "ops/orphan_listing.h"
+
+#define STAT_BATCH 1000
 
 static bool
 looks_hidden(const char *name)
@@ -69,6 +73,12 @@ orphan_listing_keep(List *files, const FileInfo *file, MemoryContext context)
 }
 
 static bool
+is_old(const OrphanListing *listing, const FileInfo *file)
+{
+	return file->modified_ms < listing->cutoff_ms;
+}
+
+static bool
 note_file(void *arg, const FileInfo *file)
 {
 	OrphanListing *listing = arg;
@@ -83,8 +93,8 @@ note_file(void *arg, const FileInfo *file)
 	listing->scanned++;
 	progress_advance(1);
 	path_set_add(listing->files, location);
-	if (file->modified_ms < listing->cutoff_ms)
-		spool_put(listing->old_files, location, file->size);
+	if (file->size == STORAGE_NOT_LOOKED_AT || is_old(listing, file))
+		spool_put(listing->maybe_old, location, file->size);
 	if (metadata_is_file_name(name))
 		listing->metadata_files =
 			orphan_listing_keep(listing->metadata_files, file, listing->context);
@@ -96,15 +106,51 @@ orphan_listing_take(const Table *table, const char *directory, int64 cutoff_ms)
 {
 	OrphanListing *listing = palloc(sizeof(OrphanListing));
 
-	*listing = (OrphanListing){.directory = directory,
+	*listing = (OrphanListing){.storage = table->storage,
+							   .directory = directory,
 							   .cutoff_ms = cutoff_ms,
 							   .files = path_set_create(),
-							   .old_files = spool_create(),
+							   .maybe_old = spool_create(),
 							   .visible_names = visible_names(table),
 							   .context = CurrentMemoryContext};
 	progress_phase("listing files", PROGRESS_UNKNOWN);
 	storage_list(table->storage, directory, note_file, listing);
 	return listing;
+}
+
+void
+orphan_listing_visit_old(const OrphanListing *listing,
+						 bool (*is_wanted)(void *arg, const char *location),
+						 void (*visit)(void *arg, const FileInfo *file), void *arg)
+{
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "icemaint old files", ALLOCSET_DEFAULT_SIZES);
+	FileInfo batch[STAT_BATCH];
+	FileInfo file = {0};
+
+	do
+	{
+		int count = 0;
+
+		while (count < STAT_BATCH && (file.location = spool_next(listing->maybe_old, &file.size)))
+		{
+			progress_advance(1);
+			if (!is_wanted(arg, file.location))
+				continue;
+			if (file.size == STORAGE_NOT_LOOKED_AT)
+				batch[count++] = (FileInfo){MemoryContextStrdup(scratch, file.location)};
+			else
+				visit(arg, &file);
+		}
+		storage_stat_many(listing->storage, batch, count);
+		for (int i = 0; i < count; i++)
+		{
+			if (!batch[i].is_directory && is_old(listing, &batch[i]))
+				visit(arg, &batch[i]);
+		}
+		MemoryContextReset(scratch);
+	} while (file.location != NULL);
+	MemoryContextDelete(scratch);
 }
 
 bool

@@ -12,11 +12,12 @@
 /* In the memory context in which it was made. Hidden names are left out of all of it. */
 typedef struct OrphanListing
 {
+	Storage *storage;
 	const char *directory;
 	int64 cutoff_ms;
 	int64 scanned;
 	PathSet *files;
-	Spool *old_files;	  /* with their sizes */
+	Spool *maybe_old;	  /* with their sizes; certainly old, where that is known */
 	List *metadata_files; /* of FileInfo, whatever their age */
 	List *visible_names;  /* "_field=", for each partition field that looks hidden */
 	MemoryContext context;
@@ -24,6 +25,14 @@ typedef struct OrphanListing
 
 extern OrphanListing *orphan_listing_take(const Table *table, const char *directory,
 										  int64 cutoff_ms);
+
+/*
+ * Visits the files that "is_wanted" accepts and that are older than the cutoff; once only. Some
+ * stores are asked for a file's age only now, and only if it is wanted.
+ */
+extern void orphan_listing_visit_old(const OrphanListing *listing,
+									 bool (*is_wanted)(void *arg, const char *location),
+									 void (*visit)(void *arg, const FileInfo *file), void *arg);
 
 /* Would the listing have had this file, if it was there? */
 extern bool orphan_listing_covers(const OrphanListing *listing, const char *location);

@@ -184,32 +184,66 @@ add_delayed_files(LiveFiles *live)
 	MemoryContextSwitchTo(caller);
 }
 
+typedef struct Search
+{
+	Gate *gate;
+	const LiveFiles *live;
+	PrefixMismatchMode mode;
+	List *view_files; /* of FileInfo */
+} Search;
+
+static bool
+is_unknown(void *search, const char *location)
+{
+	return path_set_match(((Search *) search)->live->paths, bytes_of_string(location)) !=
+		   PATH_PRESENT;
+}
+
+static void
+judge_unknown_file(void *arg, const FileInfo *file)
+{
+	const Search *search = arg;
+	const LiveFiles *live = search->live;
+	const char *location = file->location;
+	PathMatch match = path_set_match(live->paths, bytes_of_string(location));
+
+	if (match == PATH_OTHER_PREFIX && search->mode == MISMATCH_ERROR)
+		ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_ALIAS),
+				errmsg("table %s refers to a file with the path of \"%s\", but under another "
+					   "scheme or authority",
+					   live->table->label, location),
+				errhint("If both name the same store, say so with the option equal_schemes or "
+						"equal_authorities. Otherwise set prefix_mismatch_mode to IGNORE or "
+						"DELETE."));
+	if (match == PATH_OTHER_PREFIX && search->mode == MISMATCH_IGNORE)
+		gate_skip(search->gate, location, FILE_ORPHAN, file->size, GATE_OTHER_PREFIX);
+	else if (!live_files_hold(live, location))
+		gate_condemn(search->gate, location, FILE_ORPHAN, file->size);
+}
+
 static void
 condemn_orphans(Gate *gate, const OrphanListing *listing, const LiveFiles *live,
 				PrefixMismatchMode mode)
 {
-	const char *location;
-	int64 size;
-
 	progress_phase("finding orphans", PROGRESS_UNKNOWN);
-	while ((location = spool_next(listing->old_files, &size)) != NULL)
-	{
-		PathMatch match = path_set_match(live->paths, bytes_of_string(location));
+	orphan_listing_visit_old(listing, is_unknown, judge_unknown_file, &(Search){gate, live, mode});
+}
 
-		progress_advance(1);
-		if (match == PATH_OTHER_PREFIX && mode == MISMATCH_ERROR)
-			ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_ALIAS),
-					errmsg("table %s refers to a file with the path of \"%s\", but under another "
-						   "scheme or authority",
-						   live->table->label, location),
-					errhint("If both name the same store, say so with the option equal_schemes or "
-							"equal_authorities. Otherwise set prefix_mismatch_mode to IGNORE or "
-							"DELETE."));
-		if (match == PATH_OTHER_PREFIX && mode == MISMATCH_IGNORE)
-			gate_skip(gate, location, FILE_ORPHAN, size, GATE_OTHER_PREFIX);
-		else if (match != PATH_PRESENT && !live_files_hold(live, location))
-			gate_condemn(gate, location, FILE_ORPHAN, size);
-	}
+static bool
+is_former_metadata(void *search, const char *location)
+{
+	const char *name = path_file_name(location);
+
+	return metadata_is_file_name(name) &&
+		   strcmp(name, path_file_name(((Search *) search)->live->table->metadata_file)) != 0;
+}
+
+static void
+keep_view_file(void *arg, const FileInfo *file)
+{
+	Search *search = arg;
+
+	search->view_files = orphan_listing_keep(search->view_files, file, CurrentMemoryContext);
 }
 
 /* A view owns only its metadata files, and they do not name each other. */
@@ -217,21 +251,13 @@ static void
 condemn_old_view_files(Gate *gate, const OrphanListing *listing, const LiveFiles *live)
 {
 	const char *own_uuid = catalog_object_uuid(live->table);
-	const char *current = path_file_name(live->table->metadata_file);
+	Search search = {gate, live};
 	const Ownership *owners;
-	List *old = NIL;
 	ListCell *cell;
 
-	foreach(cell, listing->metadata_files)
-	{
-		const FileInfo *file = lfirst(cell);
-
-		if (file->modified_ms < listing->cutoff_ms &&
-			strcmp(path_file_name(file->location), current) != 0)
-			old = lappend(old, lfirst(cell));
-	}
-	owners = orphan_owners_read(live->table, old);
-	foreach(cell, old)
+	orphan_listing_visit_old(listing, is_former_metadata, keep_view_file, &search);
+	owners = orphan_owners_read(live->table, search.view_files);
+	foreach(cell, search.view_files)
 	{
 		const FileInfo *file = lfirst(cell);
 		const char *uuid = owners[foreach_current_index(cell)].uuid;

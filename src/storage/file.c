@@ -215,12 +215,19 @@ static void list_directory(Listing *listing, int fd);
 
 /* Files come and go while we list, so one that has gone is no error. */
 static void
-list_entry(Listing *listing, int directory, const char *name)
+list_entry(Listing *listing, int directory, const struct dirent *entry)
 {
+	const char *name = entry->d_name;
 	struct stat status;
 	FileInfo file;
 	int child;
 
+	if (listing->recursive && entry->d_type == DT_REG)
+	{
+		file = (FileInfo){listing->location.data, STORAGE_NOT_LOOKED_AT, STORAGE_UNKNOWN_TIME};
+		(void) listing->callback(listing->arg, &file);
+		return;
+	}
 	if (fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW) != 0)
 	{
 		if (errno != ENOENT)
@@ -266,7 +273,7 @@ list_directory(Listing *listing, int fd)
 			continue;
 		appendStringInfoChar(location, '/');
 		appendStringInfoString(location, entry->d_name);
-		list_entry(listing, fd, entry->d_name);
+		list_entry(listing, fd, entry);
 		location->len = len;
 		location->data[len] = '\0';
 	}

@@ -12,6 +12,7 @@
 #include "storage/fd.h"
 #include "utils/memutils.h"
 
+#include "base/path.h"
 #include "storage/file_access.h"
 
 /* Passing through a directory should not need the right to list it. */
@@ -37,6 +38,7 @@ close_all(void *arg)
 {
 	FileAccess *access = arg;
 
+	close_quietly(&access->parent);
 	close_quietly(&access->directory);
 	close_quietly(&access->file);
 }
@@ -48,7 +50,8 @@ file_access_begin(const List *roots)
 		AllocSetContextCreate(CurrentMemoryContext, "icemaint file access", ALLOCSET_SMALL_SIZES);
 	FileAccess *access = MemoryContextAlloc(context, sizeof(FileAccess));
 
-	*access = (FileAccess){.context = context, .roots = roots, .directory = -1, .file = -1};
+	*access =
+		(FileAccess){.context = context, .roots = roots, .directory = -1, .file = -1, .parent = -1};
 	access->closer = (MemoryContextCallback){.func = close_all, .arg = access};
 	MemoryContextRegisterResetCallback(context, &access->closer);
 	return access;
@@ -107,19 +110,35 @@ descend(FileAccess *access, const char *name, bool create)
 	if (child < 0 && errno == ENOTDIR &&
 		fstatat(access->directory, name, &status, AT_SYMLINK_NOFOLLOW) == 0)
 		errno = S_ISLNK(status.st_mode) ? ELOOP : ENOTDIR;
-	close_quietly(&access->directory);
+	close_quietly(&access->parent);
+	access->parent = access->directory;
 	access->directory = child;
 	return child >= 0;
 }
 
+/* The last name in "below", if that lies beside the entered directory; otherwise NULL. */
+static const char *
+sibling_name(const FileAccess *access, const char *below)
+{
+	const char *name = path_file_name(below);
+	const char *entered = access->entered_below;
+
+	return access->parent >= 0 && *name != '\0' &&
+				   path_file_name(entered) - entered == name - below &&
+				   strncmp(entered, below, name - below) == 0
+			   ? name
+			   : NULL;
+}
+
+/* Files mostly come directory by directory, or from one partition after another. */
 static bool
 enter(FileAccess *access, const char *root, const char *below, bool create)
 {
+	bool in_root = access->directory >= 0 && access->entered_root == root;
+	const char *sibling = in_root ? sibling_name(access, below) : NULL;
 	char name[NAME_MAX + 2];
 
-	/* Files mostly come directory by directory. */
-	if (access->directory >= 0 && access->entered_root == root &&
-		strcmp(access->entered_below, below) == 0)
+	if (in_root && strcmp(access->entered_below, below) == 0)
 		return true;
 
 	close_quietly(&access->directory);
@@ -127,6 +146,14 @@ enter(FileAccess *access, const char *root, const char *below, bool create)
 		pfree(access->entered_below);
 	access->entered_below = MemoryContextStrdup(access->context, below);
 	access->entered_root = root;
+	if (sibling != NULL)
+	{
+		access->directory = access->parent;
+		access->parent = -1;
+		return descend(access, sibling, create);
+	}
+
+	close_quietly(&access->parent);
 	access->directory = open(root, PASS_THROUGH);
 	while (access->directory >= 0 && *below != '\0')
 	{

@@ -19,6 +19,7 @@ typedef struct FileAccess
 	int file;	   /* for the caller's use, or -1 */
 
 	/* Private. */
+	int parent; /* of the directory, or -1 */
 	const char *entered_root;
 	char *entered_below;
 	char *path;

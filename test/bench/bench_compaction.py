@@ -1,13 +1,9 @@
 """Compaction of many small files, beside Spark's rewrite_data_files: time, size and memory.
 
-Arguments: the number of files of 10,000 rows (1,000), and of timed runs (3).
+The argument is the number of files of 10,000 rows (1,000).
 """
 
-import shutil
-import statistics
 import sys
-from collections.abc import Callable
-from dataclasses import astuple
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +13,9 @@ from pyiceberg import types as t
 from pyiceberg.schema import Schema
 from pyiceberg.table import Table
 
-from bench.costs import MB, Cost, by_icemaint, spark_peer
+from bench import costs
+from bench.costs import MB, by_icemaint, heading, ratio, show
+from bench.peers import spark_peer
 from harness import handmade, merging
 from harness.cluster import Cluster
 from harness.handmade import Record
@@ -26,7 +24,6 @@ from harness.random_rows import arrow_rows, parquet_bytes
 
 FILES = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
 ROWS_PER_FILE = 10_000
-RUNS = int(sys.argv[2]) if len(sys.argv) > 2 else 3
 REWRITE = "rewrite_data_files"
 ROW_GROUP_SIZE = 128 * MB
 
@@ -106,54 +103,28 @@ def checked_size(lake: Lake, table: Table, nfiles: int) -> int:
     return sum(file["file_size_in_bytes"] for file in files)
 
 
-def median_cost(lake: Lake, name: str, inputs: list[Path], run: Callable[[Table], Cost]) -> Cost:
-    """After one run to warm up, whose table stays."""
-    costs = []
-    for number in range(RUNS + 1):
-        table = table_of(lake, f"{name}{number}", inputs)
-        costs.append(run(table))
-        costs[-1].size = checked_size(lake, table, len(inputs))
-        if number > 0:
-            shutil.rmtree(local_path(table.location()))
-    return Cost(
-        *(statistics.median(values) for values in zip(*map(astuple, costs[1:]), strict=True))
-    )
-
-
-def report(name: str, cost: Cost) -> None:
-    times = f"{cost.elapsed:9.1f} {cost.cpu:7.1f}"
-    print(f"{name:26} {times} {cost.memory / MB:10.0f} {cost.size / MB:10.1f}")
-
-
 def main() -> None:
     with Cluster({"fsync": "on"}) as cluster:
         lake = sql_file_lake(cluster)
         inputs = write_inputs(cluster.lake_root)
         size = sum(path.stat().st_size for path in inputs)
-        print(f"{FILES} files, {FILES * ROWS_PER_FILE} rows, {size / MB:.0f} MB")
-        print(f"{'':26} {'elapsed s':>9} {'CPU s':>7} {'memory MB':>10} {'output MB':>10}")
-        ours = median_cost(lake, "ours", inputs, lambda t: by_icemaint(lake, REWRITE, t))
-        report("icemaint", ours)
-
-        table = table_of(lake, "larger", inputs * 3)
-        larger = by_icemaint(lake, REWRITE, table)
-        larger.size = checked_size(lake, table, 3 * FILES)
-        report("icemaint, 3 times as many", larger)
-        shutil.rmtree(local_path(table.location()))
-
+        heading(f"Compacting {FILES} files, {FILES * ROWS_PER_FILE} rows, {size / MB:.0f} MB")
+        our_table, their_table = table_of(lake, "ours", inputs), table_of(lake, "theirs", inputs)
+        ours = show("icemaint", by_icemaint(lake, REWRITE, our_table))
         with spark_peer() as peer:
-            spark = peer.spark
-            theirs = median_cost(lake, "theirs", inputs, lambda t: peer.call(lake, REWRITE, t))
-            report("Spark, warm", theirs)
+            peer.call(lake, REWRITE, table_of(lake, "warm_up", inputs))
+            theirs = show("Spark", peer.call(lake, REWRITE, their_table))
             digest = "SELECT count(*), bit_xor(xxhash64(*)) FROM db."
-            assert spark.sql(lake, digest + "ours0") == spark.sql(lake, digest + "theirs0")
+            assert peer.spark.sql(lake, digest + "ours") == peer.spark.sql(lake, digest + "theirs")
+        sizes = [checked_size(lake, table, FILES) for table in (our_table, their_table)]
+        ratio("our CPU / Spark's", ours.cpu / theirs.cpu, most=1 / 3)
+        ratio("our elapsed / Spark's", ours.elapsed / theirs.elapsed, most=1)
+        ratio("our output / Spark's", sizes[0] / sizes[1], most=1.05)
+        costs.memory_ratio(cluster, ours, ROW_GROUP_SIZE)
 
-        bound = cluster.value("SELECT pg_size_bytes(current_setting('icemaint.work_mem'))")
-        memory = max(ours.memory, larger.memory) / (bound + ROW_GROUP_SIZE)
-        print(f"CPU time: {ours.cpu / theirs.cpu:.2f} of Spark's (target: at most 0.50)")
-        print(f"elapsed time: {ours.elapsed / theirs.elapsed:.2f} of Spark's")
-        print(f"output: {ours.size / theirs.size:.3f} of Spark's (target: at most 1.05)")
-        print(f"memory: {memory:.2f} of work_mem and one row group (target: at most 1)")
+        table = table_of(lake, "tenfold", inputs * 10)
+        costs.show_growth(cluster, ours, by_icemaint(lake, REWRITE, table), ROW_GROUP_SIZE)
+        checked_size(lake, table, 10 * FILES)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,6 @@
-"""The cost for each table of one operation over many small tables that need nothing."""
+"""The cost for each table of one operation over many small tables that need nothing,
+and the time that one small table takes.
+"""
 
 import os
 import statistics
@@ -6,14 +8,16 @@ import sys
 import time
 from pathlib import Path
 
+from bench.costs import heading, ratio
 from harness import eventually
 from harness.cluster import Cluster
-from harness.fleet import copy_tables
-from harness.lake import Lake, sql_file_lake
+from harness.fleet import copy_tables, with_history
+from harness.lake import Lake, rows, sql_file_lake
 
 SIZES = [int(size) for size in sys.argv[1:]] or [2_000, 20_000]
 OPERATIONS = ["expire_snapshots", "remove_orphan_files"]
 RUNS = 3
+SMALL_RUNS = 11
 
 
 def cpu_seconds(cluster: Cluster) -> float:
@@ -45,18 +49,27 @@ def ms_for_each_table(lake: Lake, operation: str, tables: int) -> tuple[float, f
     return statistics.median(elapsed) * 1000 / tables, statistics.median(cpu) * 1000 / tables
 
 
-def start_latency_ms(lake: Lake) -> float:
-    """From a submit to the start of its task, with no worker running."""
-    waits = []
-    for _ in range(21):
-        time.sleep(0.05)
-        outcome = lake.cluster.succeed("expire_snapshots", f"{lake.name}.many.t00001")
-        waits.append(
-            lake.cluster.value(
-                "SELECT started_at - submitted_at FROM icemaint.get_operation(%s)", outcome.id
-            ).total_seconds()
-        )
-    return statistics.median(waits) * 1000
+def small_table(lake: Lake) -> None:
+    """From the submit to the result, with no worker running. Each call has work to do."""
+    heading("A small table, from submit to result")
+    for operation, arguments, key in [
+        ("expire_snapshots", {"older_than": "2100-01-01"}, "deleted-data-files"),
+        ("remove_orphan_files", {"older_than": "0 s"}, "deleted-files"),
+        ("rewrite_manifests", {}, "added-manifests"),
+        ("rewrite_data_files", {"options": {"rewrite-all": True}}, "added-data-files"),
+    ]:
+        seconds = []
+        for number in range(SMALL_RUNS):
+            table = with_history(lake, f"{operation}{number}")
+            table.append(rows(3))
+            lake.store.write(f"{table.location()}/data/stray", b"")
+            os.sync()
+            time.sleep(0.1)
+            began = time.monotonic()
+            outcome = lake.cluster.succeed(operation, lake.target(table), **arguments)
+            seconds.append(time.monotonic() - began)
+            assert outcome.result[key] > 0, outcome
+        ratio(f"{operation}, median ms", statistics.median(seconds) * 1000, most=50)
 
 
 def main() -> None:
@@ -70,10 +83,10 @@ def main() -> None:
             copy_tables(lake, tables)
             for operation in OPERATIONS:
                 elapsed, cpu = ms_for_each_table(lake, operation, tables)
-                ratio = elapsed / smallest.setdefault(operation, elapsed)
-                print(f"{operation:20} {tables:7} {elapsed:9.2f} {cpu:13.2f} {ratio:12.2f}x")
-            latency = start_latency_ms(lake)
-    print(f"from submit to start: {latency:.1f} ms")
+                growth = elapsed / smallest.setdefault(operation, elapsed)
+                print(f"{operation:20} {tables:7} {elapsed:9.2f} {cpu:13.2f} {growth:12.2f}x")
+    with Cluster({"fsync": "on"}) as cluster:
+        small_table(sql_file_lake(cluster))
 
 
 if __name__ == "__main__":

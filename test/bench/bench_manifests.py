@@ -1,16 +1,20 @@
 """rewrite_manifests beside Spark's, on small manifests that each span every partition.
 
-The argument is the number of manifests (1,000, which takes Spark a long while).
+The argument is the number of manifests (1,000), which have 1,000 entries each.
 """
 
 import sys
 
-from bench.big_tables import build
-from bench.costs import by_icemaint, compare, spark_peer
+from bench import costs
+from bench.big_tables import ENTRIES, one_snapshot
+from bench.costs import Cost, by_icemaint, heading, ratio, show
+from bench.peers import spark_peer
+from harness import handmade
 from harness.cluster import Cluster
-from harness.lake import sql_file_lake
+from harness.lake import Lake, sql_file_lake
 
 MANIFESTS = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
+REWRITE = "rewrite_manifests"
 
 DIGEST = (
     "SELECT count(*), bit_xor(xxhash64(data_file.file_path, data_file.partition, sequence_number,"
@@ -18,20 +22,36 @@ DIGEST = (
 )
 
 
+def tenfold(lake: Lake) -> Cost:
+    table = one_snapshot(lake, "tenfold", MANIFESTS * 10)[0].table
+    cost = by_icemaint(lake, REWRITE, table)
+    entries = sum(manifest["existing_files_count"] for manifest in handmade.manifests(lake, table))
+    assert entries == MANIFESTS * 10 * ENTRIES
+    return cost
+
+
 def main() -> None:
-    with Cluster({"fsync": "on"}) as cluster, spark_peer() as peer:
+    with Cluster({"fsync": "on"}) as cluster:
         lake = sql_file_lake(cluster)
-        peer.call(lake, "rewrite_manifests", build(lake, MANIFESTS // 10, "warm_up")[0])
-
-        table, _ = build(lake, MANIFESTS)
+        table = one_snapshot(lake, "t", MANIFESTS)[0].table
         start = table.metadata_location
-        ours = by_icemaint(lake, "rewrite_manifests", table)
-        digest = peer.spark.sql(lake, DIGEST)
 
-        lake.repoint(table, start)
-        theirs = peer.call(lake, "rewrite_manifests", table)
-        assert peer.spark.sql(lake, DIGEST) == digest
-        compare(f"{MANIFESTS} manifests", ours, theirs)
+        def rewrite() -> Cost:
+            lake.repoint(table, start)
+            return by_icemaint(lake, REWRITE, table)
+
+        heading(f"Rewriting {MANIFESTS} manifests")
+        costs.show_spilling(cluster, rewrite)
+        ours = show("icemaint", rewrite())
+        with spark_peer() as peer:
+            digest = peer.spark.sql(lake, DIGEST)
+            peer.call(lake, REWRITE, one_snapshot(lake, "warm_up", MANIFESTS // 10)[0].table)
+            lake.repoint(table, start)
+            theirs = show("Spark", peer.call(lake, REWRITE, table))
+            assert peer.spark.sql(lake, DIGEST) == digest, "the outcome differs"
+        ratio("Spark's elapsed / ours", theirs.elapsed / ours.elapsed, least=3)
+        costs.memory_ratio(cluster, ours)
+        costs.show_growth(cluster, ours, tenfold(lake))
 
 
 if __name__ == "__main__":

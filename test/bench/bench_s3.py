@@ -1,54 +1,57 @@
-"""What overlapping requests gains on a store that is some way off.
+"""Expiry and orphan removal on MinIO, with 20 ms added to each request, beside Spark.
 
-A proxy before MinIO holds every request back, as a network would. The same dry run of orphan
-removal, which lists the table and reads all of its manifests, is timed with one request in flight
-and with the default number.
+The arguments are the number of snapshots (1,000) and of files (500,000). MinIO works on the same
+cores as the engines, so its CPU time is shown too.
 """
 
-import time
-from concurrent.futures import ThreadPoolExecutor
+import sys
+from collections.abc import Callable
 
+from bench import costs
+from bench.big_tables import overwritten
+from bench.cleanups import Cleanup, orphans
+from bench.costs import Cost, heading, ratio, show, usage
+from bench.far_store import MinioShelf, delayed_url
+from bench.peers import spark_peer
 from harness.cluster import Cluster
-from harness.lake import moment, rows
-from harness.proxy import ALWAYS, Proxy, Request, Response
 from harness.s3 import Minio, sql_s3_lake
 
-LATENCY_SECONDS = 0.03
-SNAPSHOTS = 100
-STRAYS = 3000
-
-
-def delayed(request: Request) -> Response:
-    time.sleep(LATENCY_SECONDS)
-    return request.forward()
+SNAPSHOTS = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
+FILES = int(sys.argv[2]) if len(sys.argv) > 2 else 500_000
+LATENCY_SECONDS = 0.02
 
 
 def main() -> None:
-    with Cluster() as cluster, Minio() as minio, Proxy(minio.url) as proxy:
-        lake = sql_s3_lake(cluster, minio.properties)
-        table = lake.create()
-        for number in range(SNAPSHOTS):
-            table.append(rows(number))
-        strays = (f"{table.location()}/data/day={i % 6}/{i}" for i in range(STRAYS))
-        with ThreadPoolExecutor(4) as pool:
-            list(pool.map(lambda location: lake.store.write(location, b""), strays))
-        lake.configure({"s3.endpoint": proxy.url})
-        proxy.on(".*", "", delayed, ALWAYS)
+    with Cluster({"fsync": "on"}) as cluster, Minio() as minio, spark_peer() as spark:
+        lake, shelf = sql_s3_lake(cluster, minio.properties), MinioShelf(minio)
+        far = {"s3.endpoint": delayed_url(minio, LATENCY_SECONDS)}
+        lake.configure(far)
+        spark.spark.use(lake, far)
 
-        seconds = {}
-        for in_flight in (1, 32):
-            cluster.set("icemaint.max_concurrent_requests", in_flight)
-            cutoff, requests, started = moment(), len(proxy.requests), time.monotonic()
-            outcome = cluster.succeed(
-                "remove_orphan_files", lake.target(table), older_than=cutoff, dry_run=True
-            )
-            seconds[in_flight] = time.monotonic() - started
-            assert outcome.result["deleted-files"] == STRAYS
-            print(
-                f"{in_flight:2} in flight: {seconds[in_flight]:.2f} s, "
-                f"{len(proxy.requests) - requests} requests"
-            )
-        print(f"overlapping is {seconds[1] / seconds[32]:.1f} times as fast")
+        def expiry(name: str, snapshots: int) -> Cleanup:
+            return Cleanup("expire_snapshots", *overwritten(lake, name, snapshots), shelf)
+
+        def with_server(name: str, run: Callable[[], Cost]) -> Cost:
+            before = usage(minio.process.pid)[0]
+            cost = show(name, run())
+            show("  MinIO", Cost(cost.elapsed, usage(minio.process.pid)[0] - before))
+            return cost
+
+        def race(title: str, warm_up: Cleanup, work: Cleanup, more: str = "") -> None:
+            warm_up.by_spark(spark, more)
+            heading(f"{title} on S3: {work}")
+            ours = with_server("icemaint", work.by_icemaint)
+            theirs = with_server("Spark", lambda: work.by_spark(spark, more))
+            ratio("Spark's elapsed / ours", theirs.elapsed / ours.elapsed, least=3)
+            costs.memory_ratio(cluster, ours)
+
+        race("Expiry", expiry("warm_up", SNAPSHOTS // 10), expiry("history", SNAPSHOTS))
+        race(
+            "Orphan removal",
+            orphans(lake, "some_strays", FILES // 10, shelf),
+            orphans(lake, "strays", FILES, shelf),
+            ", prefix_listing => true",
+        )
 
 
 if __name__ == "__main__":

@@ -1,30 +1,23 @@
-"""Measures one operation, on icemaint's worker or on Spark's JVM."""
+"""Measures one operation, on icemaint's worker or on a peer's JVM, and prints the comparison."""
 
 import contextlib
 import os
+import statistics
 import threading
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
 from pyiceberg.table import Table
 
 from harness import eventually
+from harness.cluster import Cluster
 from harness.lake import Lake
-from harness.spark import Spark, SparkServer
 
 MB = 1 << 20
-
-# Spark as it is deployed, not as the tests trim it for a quick start.
-FULL_SPEED: dict[str, str | None] = {
-    "spark.driver.extraJavaOptions": None,
-    "spark.driver.memory": "4g",
-    "spark.sql.codegen.wholeStage": None,
-    "spark.default.parallelism": None,
-    "spark.connect.execute.reattachable.senderMaxStreamDuration": None,
-}
+MEMORY_ALLOWANCE = 64 * MB
 
 
 @dataclass
@@ -32,7 +25,6 @@ class Cost:
     elapsed: float = 0
     cpu: float = 0
     memory: int = 0  # the peak of what is resident and private
-    size: int = 0
 
 
 def usage(pid: int) -> tuple[float, int]:
@@ -55,14 +47,21 @@ def watch(pid: int, began: float, cpu_before: float, wait: Callable[[], object])
     sampler.start()
     try:
         wait()
+        cost.elapsed = time.monotonic() - began
     finally:
         done.set()
         sampler.join()
-    cost.elapsed = time.monotonic() - began
     return cost
 
 
+def by_process(pid: int, work: Callable[[], object]) -> Cost:
+    os.sync()
+    return watch(pid, time.monotonic(), usage(pid)[0], work)
+
+
 def by_icemaint(lake: Lake, operation: str, table: Table, **arguments: Any) -> Cost:
+    """From the submit to the result, the start of a worker included."""
+    os.sync()
     cluster, began = lake.cluster, time.monotonic()
     id = cluster.submit(operation, lake.target(table), **arguments)
     [(pid,)] = eventually(lambda: cluster.sql("SELECT pid FROM icemaint.progress"), "the worker")
@@ -74,26 +73,41 @@ def by_icemaint(lake: Lake, operation: str, table: Table, **arguments: Any) -> C
     return watch(pid, began, 0, wait)
 
 
-@dataclass
-class Peer:
-    spark: Spark
-    pid: int
-
-    def call(self, lake: Lake, procedure: str, table: Table, more: str = "") -> Cost:
-        call = f"CALL system.{procedure}(table => '{'.'.join(table.name())}'{more})"
-        cpu = usage(self.pid)[0]
-        return watch(self.pid, time.monotonic(), cpu, lambda: self.spark.sql(lake, call))
+def median(costs: Iterable[Cost]) -> Cost:
+    return Cost(*(statistics.median(column) for column in zip(*map(astuple, costs), strict=True)))
 
 
-@contextlib.contextmanager
-def spark_peer() -> Iterator[Peer]:
-    with SparkServer(FULL_SPEED) as server, contextlib.closing(Spark(server.remote)) as spark:
-        yield Peer(spark, server.process.pid)
+def heading(work: str) -> None:
+    print(f"\n{work}\n{'':36} {'elapsed s':>9} {'CPU s':>7} {'memory MB':>10}", flush=True)
 
 
-def compare(work: str, ours: Cost, theirs: Cost) -> None:
-    print(f"{work:26} {'elapsed s':>9} {'CPU s':>7} {'memory MB':>10}")
-    for name, cost in (("icemaint", ours), ("Spark, warm", theirs)):
-        print(f"{name:26} {cost.elapsed:9.1f} {cost.cpu:7.1f} {cost.memory / MB:10.0f}")
-    faster, cheaper = theirs.elapsed / ours.elapsed, theirs.cpu / ours.cpu
-    print(f"{faster:.1f}x faster, {cheaper:.1f}x less CPU\n", flush=True)
+def show(name: str, cost: Cost) -> Cost:
+    memory = f"{cost.memory / MB:10.0f}" if cost.memory else ""
+    print(f"  {name:34} {cost.elapsed:9.2f} {cost.cpu:7.2f} {memory}", flush=True)
+    return cost
+
+
+def ratio(what: str, value: float, least: float = 0, most: float = float("inf")) -> None:
+    target = f"at least {least:.3g}" if least else f"at most {most:.3g}"
+    verdict = "met" if least <= value <= most else "MISSED"
+    print(f"  => {what}: {value:.3g} (target: {target}; {verdict})", flush=True)
+
+
+def memory_ratio(cluster: Cluster, cost: Cost, allowance: int = MEMORY_ALLOWANCE) -> None:
+    work_mem = cluster.value("SELECT pg_size_bytes(current_setting('icemaint.work_mem'))")
+    bound = f"work_mem of {work_mem // MB} MB + {allowance // MB} MB"
+    ratio(f"memory / ({bound})", cost.memory / (work_mem + allowance), most=1)
+
+
+def show_growth(
+    cluster: Cluster, base: Cost, tenfold: Cost, allowance: int = MEMORY_ALLOWANCE
+) -> None:
+    show("icemaint, ten times the size", tenfold)
+    ratio("elapsed / that of the first size", tenfold.elapsed / base.elapsed, most=12)
+    memory_ratio(cluster, tenfold, allowance)
+
+
+def show_spilling(cluster: Cluster, run: Callable[[], Cost]) -> None:
+    cluster.set("icemaint.work_mem", "16MB")
+    memory_ratio(cluster, show("icemaint, the same with less memory", run()))
+    cluster.set("icemaint.work_mem", "256MB")

@@ -32,10 +32,35 @@ def test_getting_started_ends_with_a_healthy_lake_and_a_nightly_job(lake):
     ]
 
 
-def test_getting_started_lists_the_packages_that_the_build_needs():
+def test_the_readme_lists_the_packages_that_the_build_needs():
     makefile = (CHECKOUT / "test/Makefile").read_text().replace("$(PG_MAJOR)", "15")
     needed = re.search(r"BUILD_PACKAGES = ((?:.*\\\n)*.*)", makefile)[1].split()
-    assert set(needed) <= set((CHECKOUT / "docs/getting-started.md").read_text().split())
+    assert set(needed) <= set((CHECKOUT / "README.md").read_text().split())
+
+
+def test_the_reference_names_every_call_view_setting_and_result_key(cluster):
+    def missing(page, query):
+        words = set(re.findall(r"[\w.-]*\w", (CHECKOUT / "docs" / page).read_text()))
+        names = {name for (name,) in cluster.sql(query)}
+        assert names
+        return names - words
+
+    calls = """SELECT proname FROM pg_proc WHERE pronamespace = 'icemaint'::regnamespace
+               AND has_function_privilege('icemaint_admin', oid, 'EXECUTE')"""
+    views = """SELECT relname FROM pg_class WHERE relnamespace = 'icemaint'::regnamespace
+               AND has_table_privilege('icemaint_admin', oid, 'SELECT')"""
+    settings = "SELECT name FROM pg_settings WHERE name LIKE 'icemaint.%'"
+    keys = """SELECT jsonb_object_keys((icemaint.get_operation(id)).result) FROM unnest(ARRAY[
+        icemaint.maintain('c.a.b'), icemaint.inspect('c.a.b'), icemaint.verify('c.a.b')]) AS id"""
+
+    assert missing("sql-reference.md", calls) == {"worker_progress", "cron_entries"}  # For views.
+    assert missing("sql-reference.md", views) == set()
+    assert missing("administration.md", settings) == set()
+    cluster.sql("BEGIN; SELECT icemaint.create_catalog('c', 'sql')")
+    try:
+        assert missing("sql-reference.md", keys) == set()
+    finally:
+        cluster.sql("ROLLBACK")
 
 
 @pytest.mark.parametrize(

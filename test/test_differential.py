@@ -25,6 +25,7 @@ def test_expiry_agrees_with_java_on_seeded_histories(lake, reference):
     for key in [*KINDS, "removed-refs", "removed-schemas", "removed-partition-specs"]:
         assert comparison.totals[key] > 0, key
     assert comparison.totals["deleted Puffin files"] > 0
+    assert comparison.totals["deleted partition statistics files"] > 0
     assert comparison.totals["expiries that both refused"] > 0
     assert comparison.totals["expired-snapshots"] > 200
     assert comparison.totals["retained snapshots"] > 200

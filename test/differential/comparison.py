@@ -228,7 +228,8 @@ class Comparison:
         self.totals["expiries that removed a snapshot"] += counts["expired-snapshots"] > 0
         self.totals["expiries that both refused"] += case.java["refusal"] is not None
         self.totals["retained snapshots"] += len(case.java["metadata"]["snapshots"])
-        self.totals["deleted Puffin files"] += sum(file.endswith(".puffin") for file in case.due())
+        for kind, suffix in [("Puffin", ".puffin"), ("partition statistics", ".partition.stats")]:
+            self.totals[f"deleted {kind} files"] += sum(f.endswith(suffix) for f in case.due())
         self.steps.update(case.steps)
         self.allowances.update(case.java["allowances"])
         self.allowances["files outside the table kept"] += bool(case.uncontained())

@@ -133,6 +133,19 @@ def test_a_file_that_the_table_knows_by_way_of_a_link_is_no_orphan(lake):
     before.assert_untouched()
 
 
+@pytest.mark.parametrize("directory", ["data", "_hidden"])
+def test_the_target_of_a_live_file_that_is_itself_a_link_is_no_orphan(lake, directory):
+    location = f"{lake.warehouse}/t"
+    table = table_that_once_had(lake, lambda _: f"{location}/{directory}/link", location=location)
+    lake.store.write(f"{location}/data/target", b"rows")
+    lake.store.write(f"{location}/data/stray", b"")
+    local_path(f"{location}/{directory}").mkdir(exist_ok=True)
+    local_path(f"{location}/{directory}/link").symlink_to(local_path(f"{location}/data/target"))
+    lake.cluster.succeed("remove_orphan_files", lake.target(table), older_than=moment())
+    assert not local_path(f"{location}/data/stray").exists()
+    assert local_path(f"{location}/{directory}/link").read_bytes() == b"rows"
+
+
 def test_expiry_keeps_a_file_that_was_added_again_by_way_of_a_link(lake):
     table = lake.create()
     ids = [append(table, 1)]

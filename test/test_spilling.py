@@ -1,9 +1,10 @@
-"""With far too little icemaint.work_mem, the same files go and the same stay."""
+"""Memory does not grow with a table's files, and with too little of it the same files go."""
 
 import pytest
 
-from bench.big_tables import BigTable
+from bench.big_tables import BigTable, one_snapshot
 from bench.cleanups import Cleanup, LocalShelf
+from bench.costs import MB, by_icemaint
 from harness import eventually
 
 FILES = 9000  # six times what a set of paths may then hold in memory
@@ -23,11 +24,9 @@ def paths(files):
     return [file.path for file in files]
 
 
-def check(operation, big, live, due):
+def check(operation, big, due):
     """The clean-up itself asserts that exactly what is due has gone."""
-    shelf = LocalShelf(big.lake)
-    shelf.make_old_empty_files(live)
-    work = Cleanup(operation, big, due, shelf)
+    work = Cleanup(operation, big, due, LocalShelf(big.lake))
     succeed, target = big.lake.cluster.succeed, big.lake.target(big.table)
     outcome = work.run(lambda: succeed(operation, target, **work.arguments))
     assert outcome.result["deleted-files"] == len(due)
@@ -40,11 +39,20 @@ def test_expiry_deletes_each_file_once_and_keeps_every_live_one(big):
     big.add_snapshot("overwrite", [big.append(files)])
     big.live_files = FILES
     due = big.finish_history([big.append(files[:FILES])], paths(files[FILES:]))
-    check("expire_snapshots", big, paths(files[:FILES]), due)
+    check("expire_snapshots", big, due)
 
 
 def test_orphan_removal_keeps_every_live_file(big):
     files = big.new_files(FILES)
     big.add_snapshot("append", [big.append(files)])
     big.commit()
-    check("remove_orphan_files", big, paths(files), [f"{path}.stray" for path in paths(files[::7])])
+    check("remove_orphan_files", big, [f"{path}.stray" for path in paths(files[::7])])
+
+
+def test_paths_that_need_folding_take_no_more_memory_than_others(lake):
+    def memory(name, location):
+        big = one_snapshot(lake, name, 30, location=f"{location}/{'long' * 60}/{name}")
+        LocalShelf(lake).make_old_empty_files(big.paths)
+        return by_icemaint(lake, "remove_orphan_files", big.table).memory
+
+    assert memory("odd", f"{lake.warehouse}//.") < memory("plain", lake.warehouse) + 5 * MB

@@ -26,17 +26,15 @@ scheme_length(Bytes location)
 }
 
 static Bytes
-normal_scheme(Bytes scheme)
+normal_scheme(Bytes scheme, char **copy)
 {
 	for (size_t i = 0; i < scheme.len; i++)
 	{
 		if (scheme.data[i] >= 'A' && scheme.data[i] <= 'Z')
 		{
-			char *lower = pnstrdup(scheme.data, scheme.len);
-
+			scheme.data = *copy = pnstrdup(scheme.data, scheme.len);
 			for (; i < scheme.len; i++)
-				lower[i] = (char) pg_ascii_tolower(lower[i]);
-			scheme.data = lower;
+				(*copy)[i] = (char) pg_ascii_tolower(scheme.data[i]);
 		}
 	}
 	if (bytes_equal(scheme, LITERAL("s3a")) || bytes_equal(scheme, LITERAL("s3n")))
@@ -85,7 +83,7 @@ idle_segment(Bytes path, size_t at)
 }
 
 static Bytes
-fold_segments(Bytes path)
+fold_segments(Bytes path, char **copy)
 {
 	const char *end = path.data + path.len;
 	const char *slash;
@@ -100,7 +98,7 @@ fold_segments(Bytes path)
 	if (slash == NULL)
 		return path;
 
-	folded = palloc(path.len);
+	folded = *copy = palloc(path.len);
 	for (size_t i = 0; i < path.len;)
 	{
 		size_t idle = path.data[i] == '/' ? idle_segment(path, i) : 0;
@@ -116,8 +114,9 @@ PathParts
 path_parse(Bytes location)
 {
 	size_t at = scheme_length(location);
-	PathParts parts = {.scheme = normal_scheme((Bytes){location.data, at}), .authority = {"", 0}};
+	PathParts parts = {.authority = {"", 0}};
 
+	parts.scheme = normal_scheme((Bytes){location.data, at}, &parts.copies[0]);
 	if (at > 0 && ++at + 1 < location.len && location.data[at + 1] == '/')
 	{
 		const char *start = location.data + at + 2;
@@ -128,7 +127,7 @@ path_parse(Bytes location)
 	}
 	parts.path = (Bytes){location.data + at, location.len - at};
 	if (!bytes_equal(parts.scheme, LITERAL("s3")))
-		parts.path = fold_segments(parts.path);
+		parts.path = fold_segments(parts.path, &parts.copies[1]);
 	return parts;
 }
 
@@ -141,9 +140,14 @@ scheme_or_file(PathParts parts)
 bool
 path_has_scheme(const char *location, const char *scheme)
 {
-	Bytes own = normal_scheme((Bytes){location, scheme_length(bytes_of_string(location))});
+	Bytes spelled = {location, scheme_length(bytes_of_string(location))};
+	PathParts own = {0};
+	bool has;
 
-	return bytes_equal(scheme_or_file((PathParts){.scheme = own}), bytes_of_string(scheme));
+	own.scheme = normal_scheme(spelled, &own.copies[0]);
+	has = bytes_equal(scheme_or_file(own), bytes_of_string(scheme));
+	path_release(&own);
+	return has;
 }
 
 static bool
@@ -181,18 +185,22 @@ path_climbs(const char *location)
 bool
 path_is_ambiguous(Bytes location)
 {
-	return !is_absolute(location) ||
-		   (climbs(location) && !bytes_equal(path_parse(location).scheme, LITERAL("s3")));
+	PathParts parts;
+	bool is_key;
+
+	if (!is_absolute(location))
+		return true;
+	if (!climbs(location))
+		return false;
+	parts = path_parse(location);
+	is_key = bytes_equal(parts.scheme, LITERAL("s3"));
+	path_release(&parts);
+	return !is_key;
 }
 
-bool
-path_within(const char *location, const char *directory)
+static bool
+is_within(PathParts inner, PathParts outer)
 {
-	PathParts inner = path_parse(bytes_of_string(location));
-	PathParts outer = path_parse(bytes_of_string(directory));
-
-	if (!path_is_absolute(location) || !path_is_absolute(directory) || path_climbs(location))
-		return false;
 	if (!bytes_equal(scheme_or_file(inner), scheme_or_file(outer)))
 		return false;
 	if (inner.authority.len > 0 && outer.authority.len > 0 &&
@@ -204,6 +212,19 @@ path_within(const char *location, const char *directory)
 	return inner.path.len >= outer.path.len &&
 		   memcmp(inner.path.data, outer.path.data, outer.path.len) == 0 &&
 		   (inner.path.len == outer.path.len || inner.path.data[outer.path.len] == '/');
+}
+
+bool
+path_within(const char *location, const char *directory)
+{
+	PathParts inner = path_parse(bytes_of_string(location));
+	PathParts outer = path_parse(bytes_of_string(directory));
+	bool within = path_is_absolute(location) && path_is_absolute(directory) &&
+				  !path_climbs(location) && is_within(inner, outer);
+
+	path_release(&inner);
+	path_release(&outer);
+	return within;
 }
 
 bool

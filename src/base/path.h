@@ -18,9 +18,21 @@ typedef struct PathParts
 	Bytes scheme;	 /* lower case, "s3" for s3a and s3n; empty when absent */
 	Bytes authority; /* empty when absent */
 	Bytes path;		 /* with its leading slash; "//" and "/./" are folded, except in object keys */
+	char *copies[2]; /* private */
 } PathParts;
 
 extern PathParts path_parse(Bytes location);
+
+/* For callers that parse path after path in one memory context. */
+static inline void
+path_release(const PathParts *parts)
+{
+	for (size_t i = 0; i < lengthof(parts->copies); i++)
+	{
+		if (parts->copies[i] != NULL)
+			pfree(parts->copies[i]);
+	}
+}
 
 /* Is "scheme" the location's scheme in normal form? A bare "/x" has the scheme "file". */
 extern bool path_has_scheme(const char *location, const char *scheme);

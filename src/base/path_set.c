@@ -111,6 +111,7 @@ path_set_add(PathSet *set, Bytes location)
 
 	hash_set_add(set->entries, entry_of(XXH3_64bits(parts.path.data, parts.path.len),
 										number_prefix(set, prefix_of(set, parts))));
+	path_release(&parts);
 }
 
 static bool
@@ -127,14 +128,16 @@ path_set_match(const PathSet *set, Bytes location)
 	uint64 hash = XXH3_64bits(parts.path.data, parts.path.len);
 	PathMatch match = PATH_ABSENT;
 
-	for (int i = 0; i < set->nprefixes; i++)
+	for (int i = 0; i < set->nprefixes && match != PATH_PRESENT; i++)
 	{
 		if (!hash_set_has(set->entries, entry_of(hash, i)))
 			continue;
 		if (equal_or_absent(set->prefixes[i].scheme, prefix.scheme) &&
 			equal_or_absent(set->prefixes[i].authority, prefix.authority))
-			return PATH_PRESENT;
-		match = PATH_OTHER_PREFIX;
+			match = PATH_PRESENT;
+		else
+			match = PATH_OTHER_PREFIX;
 	}
+	path_release(&parts);
 	return match;
 }

@@ -13,10 +13,13 @@
 #include "utils/memutils.h"
 
 #include "base/progress.h"
+#include "base/settings.h"
 #include "base/text.h"
 #include "iceberg/walk.h"
 
 #define GROUP_SIZE 128
+#define FIRST_GROUP_SIZE 8 /* before the length of a list is known */
+#define GROUP_SHARE_OF_WORK_MEM 8
 
 /* Reads and counts, but visits nothing, and leaves no mark that would keep a later walk from it. */
 #define WALK_COUNT ((WalkMode) 0)
@@ -86,6 +89,7 @@ struct Walk
 	known_hash *known;
 	AvroReader *lists;
 	AvroReader *manifests;
+	int group_size;
 	List *retained_specs;
 	Shortfall doubt;
 };
@@ -118,6 +122,7 @@ walk_create(Storage *storage)
 
 	walk->context = CurrentMemoryContext;
 	walk->storage = storage;
+	walk->group_size = FIRST_GROUP_SIZE;
 	walk->known = known_create(CurrentMemoryContext, 64, NULL);
 	walk->lists = manifest_list_reader();
 	walk->manifests = avro_reader_create(entry_fields, ENTRY_FIELDS);
@@ -399,6 +404,16 @@ note_retained_specs(Walk *walk, const List *manifests)
 	MemoryContextSwitchTo(caller);
 }
 
+/* The next lists will be about as long as these. */
+static int
+next_group_size(const Group *group)
+{
+	size_t each = MemoryContextMemAllocated(group->context, false) / group->nmembers;
+	size_t fitting = (size_t) setting_work_mem * 1024 / GROUP_SHARE_OF_WORK_MEM / each;
+
+	return (int) Min(Max(fitting, FIRST_GROUP_SIZE), GROUP_SIZE);
+}
+
 static void
 finish_group(Group *group, const TableMetadata *metadata)
 {
@@ -421,6 +436,7 @@ finish_group(Group *group, const TableMetadata *metadata)
 	}
 	if (group->mode == WALK_RETAINED)
 		note_retained_specs(walk, group->to_read);
+	walk->group_size = next_group_size(group);
 	MemoryContextDelete(group->context);
 }
 
@@ -479,7 +495,7 @@ walk_snapshots(Walk *walk, const TableMetadata *metadata, const List *snapshots,
 		if (group == NULL)
 			group = begin_group(walk, mode, callback, arg);
 		group->members[group->nmembers++].snapshot = snapshot;
-		if (group->nmembers == GROUP_SIZE)
+		if (group->nmembers >= walk->group_size)
 		{
 			finish_group(group, metadata);
 			group = NULL;
@@ -499,6 +515,21 @@ const Shortfall *
 walk_doubt(const Walk *walk)
 {
 	return walk->doubt.snapshot != NULL ? &walk->doubt : NULL;
+}
+
+List *
+walk_known_files(const Walk *walk)
+{
+	List *locations = NIL;
+	known_iterator iterator;
+
+	known_start_iterate(walk->known, &iterator);
+	for (KnownSlot *slot; (slot = known_iterate(walk->known, &iterator)) != NULL;)
+	{
+		if (slot->known->visited != WALK_COUNT)
+			locations = lappend(locations, slot->known->location);
+	}
+	return locations;
 }
 
 bool

@@ -43,6 +43,9 @@ extern void walk_snapshots(Walk *walk, const TableMetadata *metadata, const List
 /* The newest snapshot whose list may have been cut, for all that the walk can tell; or NULL. */
 extern const Shortfall *walk_doubt(const Walk *walk);
 
+/* Where the manifests and lists that it has come by lie, as the table spells that. */
+extern List *walk_known_files(const Walk *walk);
+
 /* Does a manifest of a retained snapshot have this partition spec? */
 extern bool walk_retains_spec(const Walk *walk, int spec_id);
 

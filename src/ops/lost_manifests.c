@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "base/path.h"
+#include "base/string_map.h"
 #include "base/text.h"
 #include "ops/lost_manifests.h"
 
@@ -17,6 +18,7 @@ typedef struct Search
 	const Shortfall *doubt;
 	List *strays;
 	MemoryContext context;
+	StringMap *names; /* of those reached, so that no collision of hashes hides a stray */
 } Search;
 
 static bool
@@ -28,7 +30,8 @@ note_stray(void *arg, const FileInfo *file)
 
 	if (!file->is_directory && file->size > AVRO_SYNC_SIZE && text_has_suffix(name, ".avro") &&
 		!text_has_prefix(name, "snap-") &&
-		path_set_match(search->reached, bytes_of_string(file->location)) == PATH_ABSENT)
+		(path_set_match(search->reached, bytes_of_string(file->location)) == PATH_ABSENT ||
+		 *string_map_slot(search->names, name) == NULL))
 		search->strays = lappend(search->strays, pstrdup(file->location));
 	MemoryContextSwitchTo(caller);
 	return false;
@@ -46,9 +49,15 @@ lost_manifests_refuse(const Table *table, const Walk *walk, const PathSet *reach
 {
 	Search search = {reached, walk_doubt(walk), NIL, CurrentMemoryContext};
 	ReadRequest *requests;
+	List *known;
+	ListCell *cell;
 
 	if (search.doubt == NULL)
 		return;
+	known = walk_known_files(walk);
+	search.names = string_map_create(CurrentMemoryContext);
+	foreach(cell, known)
+		*string_map_slot(search.names, path_file_name(lfirst(cell))) = lfirst(cell);
 	storage_list_children(table->storage, metadata_metadata_directory(table->metadata), note_stray,
 						  &search);
 	requests = palloc(sizeof(ReadRequest) * list_length(search.strays));

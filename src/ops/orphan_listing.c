@@ -89,6 +89,11 @@ note_file(void *arg, const FileInfo *file)
 		return false;
 	if (file->is_directory)
 		return true;
+	if (file->size == STORAGE_LINK)
+	{
+		listing->has_links = true;
+		return false;
+	}
 
 	listing->scanned++;
 	progress_advance(1);
@@ -168,6 +173,25 @@ orphan_listing_covers(const OrphanListing *listing, const char *location)
 		slash++;
 		if (is_hidden(listing, slash, strchr(slash, '/') != NULL))
 			return false;
+	}
+	return true;
+}
+
+bool
+orphan_listing_rules_out_link(const OrphanListing *listing, Bytes location)
+{
+	size_t len = strlen(listing->directory);
+	const char *end = location.data + location.len;
+
+	if (listing->has_links)
+		return false;
+	if (location.len <= len || location.data[len] != '/' ||
+		memcmp(location.data, listing->directory, len) != 0)
+		return orphan_listing_covers(listing, pnstrdup(location.data, location.len));
+	for (const char *at = location.data + len; (at = memchr(at, '/', end - at)) && ++at < end;)
+	{
+		if (looks_hidden(at))
+			return orphan_listing_covers(listing, pnstrdup(location.data, location.len));
 	}
 	return true;
 }

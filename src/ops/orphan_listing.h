@@ -17,6 +17,7 @@ typedef struct OrphanListing
 	int64 cutoff_ms;
 	int64 scanned;
 	PathSet *files;
+	bool has_links;		  /* which are not among the files */
 	Spool *maybe_old;	  /* with their sizes; certainly old, where that is known */
 	List *metadata_files; /* of FileInfo, whatever their age */
 	List *visible_names;  /* "_field=", for each partition field that looks hidden */
@@ -36,6 +37,9 @@ extern void orphan_listing_visit_old(const OrphanListing *listing,
 
 /* Would the listing have had this file, if it was there? */
 extern bool orphan_listing_covers(const OrphanListing *listing, const char *location);
+
+/* Is it certain, whatever hashes collide, that no link leads from this location to elsewhere? */
+extern bool orphan_listing_rules_out_link(const OrphanListing *listing, Bytes location);
 
 /* Appends a copy of the file, made in "context". */
 extern List *orphan_listing_keep(List *files, const FileInfo *file, MemoryContext context);

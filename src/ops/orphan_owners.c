@@ -14,8 +14,8 @@
 #include "base/db.h"
 #include "base/path.h"
 #include "base/progress.h"
+#include "base/string_map.h"
 #include "base/text.h"
-#include "ops/live_files.h"
 #include "ops/orphan_owners.h"
 
 #define MAX_UUID_LENGTH 64
@@ -184,19 +184,33 @@ orphan_owners_read(const Table *table, const List *files)
 
 typedef struct Unknowns
 {
-	const LiveFiles *own;
+	StringMap *own; /* by path, and exact: a collision of hashes would hide another table */
 	List *files;
 	MemoryContext context;
 } Unknowns;
+
+static void **
+own_slot(const Unknowns *unknowns, const char *location)
+{
+	PathParts parts = path_parse(bytes_of_string(location));
+	char *path = pnstrdup(parts.path.data, parts.path.len);
+	void **slot = string_map_slot(unknowns->own, path);
+
+	pfree(path);
+	path_release(&parts);
+	return slot;
+}
 
 static bool
 note_unknown_metadata_file(void *arg, const FileInfo *file)
 {
 	Unknowns *unknowns = arg;
-	const char *name = path_file_name(file->location);
+	const char *own;
 
-	if (!file->is_directory && metadata_is_file_name(name) &&
-		path_set_match(unknowns->own->paths, bytes_of_string(file->location)) != PATH_PRESENT)
+	if (file->is_directory || !metadata_is_file_name(path_file_name(file->location)))
+		return false;
+	own = *own_slot(unknowns, file->location);
+	if (own == NULL || !path_within(file->location, own))
 		unknowns->files = orphan_listing_keep(unknowns->files, file, unknowns->context);
 	return false;
 }
@@ -204,12 +218,13 @@ note_unknown_metadata_file(void *arg, const FileInfo *file)
 static List *
 unknown_metadata_files(const OrphanListing *listing, const Table *table)
 {
-	LiveFiles *own = live_files_create(table);
-	Unknowns unknowns = {own, NIL, CurrentMemoryContext};
+	List *own = lappend(metadata_previous_files(table->metadata), pstrdup(table->metadata_file));
+	Unknowns unknowns = {string_map_create(CurrentMemoryContext), NIL, CurrentMemoryContext};
 	char *directory = metadata_metadata_directory(table->metadata);
 	ListCell *cell;
 
-	live_files_add_metadata(own, table);
+	foreach(cell, own)
+		*own_slot(&unknowns, lfirst(cell)) = lfirst(cell);
 	foreach(cell, listing != NULL ? listing->metadata_files : NIL)
 		note_unknown_metadata_file(&unknowns, lfirst(cell));
 	if (listing == NULL || !orphan_listing_covers(listing, path_join(directory, "file")))

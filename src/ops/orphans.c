@@ -55,33 +55,39 @@ refuse_unlisted(const Comparison *comparison, const char *location)
 
 /* LiveFiles sees through links to directories; a file that is itself a link is not listed. */
 static void
-protect_link_target(const Comparison *comparison, const char *location)
+protect_link_target(const Comparison *comparison, Bytes location)
 {
-	const char *real = storage_resolve_links(comparison->table->storage, location);
+	const char *real =
+		storage_resolve_links(comparison->table->storage, pnstrdup(location.data, location.len));
 
 	if (real != NULL)
 		path_set_add(comparison->live->paths, bytes_of_string(real));
 }
 
 static void
+note_unlisted(const Comparison *comparison, const ReachedFile *file)
+{
+	const char *location = pnstrdup(file->location.data, file->location.len);
+
+	if (comparison->expectation == MAY_BE_MISSING || file->kind == FILE_STATISTICS ||
+		!orphan_listing_covers(comparison->listing, location))
+		return;
+	if (comparison->expectation == MUST_BE_LISTED)
+		refuse_unlisted(comparison, location);
+	spool_put(comparison->must_exist, file->location, 0);
+}
+
+static void
 compare_with_listing(void *arg, const ReachedFile *file)
 {
-	Comparison *comparison = arg;
-	MemoryContext caller;
-	char *location;
+	const Comparison *comparison = arg;
+	bool listed = path_set_match(comparison->listing->files, file->location) != PATH_ABSENT;
+	MemoryContext caller = MemoryContextSwitchTo(comparison->scratch);
 
-	if (path_set_match(comparison->listing->files, file->location) != PATH_ABSENT)
-		return;
-	caller = MemoryContextSwitchTo(comparison->scratch);
-	location = pnstrdup(file->location.data, file->location.len);
-	if (comparison->expectation != MAY_BE_MISSING && file->kind != FILE_STATISTICS &&
-		orphan_listing_covers(comparison->listing, location))
-	{
-		if (comparison->expectation == MUST_BE_LISTED)
-			refuse_unlisted(comparison, location);
-		spool_put(comparison->must_exist, file->location, 0);
-	}
-	protect_link_target(comparison, location);
+	if (!listed)
+		note_unlisted(comparison, file);
+	if (!listed || !orphan_listing_rules_out_link(comparison->listing, file->location))
+		protect_link_target(comparison, file->location);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(comparison->scratch);
 }

@@ -234,9 +234,11 @@ list_entry(Listing *listing, int directory, const struct dirent *entry)
 			file_access_fail("look at", listing->location.data);
 		return;
 	}
-	if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode))
-		return;
 	file = describe(listing->location.data, &status);
+	if (S_ISLNK(status.st_mode) && listing->recursive)
+		file.size = STORAGE_LINK;
+	else if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode))
+		return;
 	if (!listing->callback(listing->arg, &file) || !file.is_directory || !listing->recursive)
 		return;
 

@@ -128,10 +128,9 @@ file_roots_load(void)
 	return roots;
 }
 
-const char *
-file_roots_locate(const List *roots, const char *location, RootedPath *path)
+static const char *
+locate(const List *roots, const char *location, PathParts parts, RootedPath *path)
 {
-	PathParts parts = path_parse(bytes_of_string(location));
 	const Root *best = NULL;
 	size_t best_len = 0;
 	ListCell *cell;
@@ -165,4 +164,14 @@ file_roots_locate(const List *roots, const char *location, RootedPath *path)
 	*path =
 		(RootedPath){best->real, pnstrdup(parts.path.data + best_len, parts.path.len - best_len)};
 	return NULL;
+}
+
+const char *
+file_roots_locate(const List *roots, const char *location, RootedPath *path)
+{
+	PathParts parts = path_parse(bytes_of_string(location));
+	const char *refusal = locate(roots, location, parts, path);
+
+	path_release(&parts);
+	return refusal;
 }

@@ -60,6 +60,8 @@ look_up(Links *links, const char *directory)
 		Bytes spelled = path_parse(bytes_of_string(directory)).path;
 
 		*slot = real != NULL && !bytes_equal(spelled, bytes_of_string(real)) ? real : "";
+		if (real != NULL && real != *slot)
+			pfree(real);
 		MemoryContextSwitchTo(caller);
 	}
 	return *slot;

@@ -14,6 +14,7 @@
 
 #define STORAGE_MISSING (-1)			  /* as a size */
 #define STORAGE_NOT_LOOKED_AT (-2)		  /* as a size in a listing */
+#define STORAGE_LINK (-3)				  /* as a size in a listing */
 #define STORAGE_WHOLE_FILE (-1)			  /* as a length */
 #define STORAGE_UNKNOWN_TIME PG_INT64_MAX /* as modified_ms: never old enough to delete */
 
@@ -102,15 +103,15 @@ extern void storage_stat_many(Storage *storage, FileInfo *files, int count);
 
 /*
  * Reports what lies below a directory, in any order, but a directory before its contents.
- * Locations begin with "directory" as it was spelled. A missing directory is empty. Links are
- * left out. A listing that breaks off is an error.
+ * Locations begin with "directory" as it was spelled. A missing directory is empty. A link has
+ * the size STORAGE_LINK, and is not followed. A listing that breaks off is an error.
  *
  * Where a file's size and time would cost a call of their own, the size is STORAGE_NOT_LOOKED_AT,
  * and storage_stat_many has both.
  */
 extern void storage_list(Storage *storage, const char *directory, ListCallback callback, void *arg);
 
-/* The same, but only the direct children, and always with their sizes and times. */
+/* The same, but only the direct children, with their sizes and times, and without links. */
 extern void storage_list_children(Storage *storage, const char *directory, ListCallback callback,
 								  void *arg);
 

@@ -44,6 +44,7 @@ def race(lake: Lake, history: History, spark: SparkPeer, java: JavaPeer) -> Cost
     ratio("incremental elapsed / ours", incremental.elapsed / ours.elapsed, least=1)
     ratio("our elapsed / inflating", ours.elapsed / floor.elapsed, most=1.6)
     costs.memory_ratio(lake.cluster, ours)
+    costs.show_spilling(lake.cluster, work.by_icemaint)
     return ours
 
 
@@ -52,9 +53,10 @@ def main() -> None:
         lake = sql_file_lake(cluster)
         with spark_peer() as spark, java_peer() as java:
             warm_up = expiry(lake, overwritten, SNAPSHOTS // 4)
-            for clean_up in ("reachable", "incremental") * 2:
-                by_java(warm_up, java, clean_up)
-            warm_up.by_spark(spark)
+            for clean_up in ("reachable", "incremental"):
+                for _ in range(3):
+                    by_java(warm_up, java, clean_up)
+                warm_up.by_spark(spark)
             race(lake, appended, spark, java)
             ours = race(lake, overwritten, spark, java)
 

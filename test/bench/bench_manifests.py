@@ -23,7 +23,7 @@ DIGEST = (
 
 
 def tenfold(lake: Lake) -> Cost:
-    table = one_snapshot(lake, "tenfold", MANIFESTS * 10)[0].table
+    table = one_snapshot(lake, "tenfold", MANIFESTS * 10).table
     cost = by_icemaint(lake, REWRITE, table)
     entries = sum(manifest["existing_files_count"] for manifest in handmade.manifests(lake, table))
     assert entries == MANIFESTS * 10 * ENTRIES
@@ -33,7 +33,7 @@ def tenfold(lake: Lake) -> Cost:
 def main() -> None:
     with Cluster({"fsync": "on"}) as cluster:
         lake = sql_file_lake(cluster)
-        table = one_snapshot(lake, "t", MANIFESTS)[0].table
+        table = one_snapshot(lake, "t", MANIFESTS).table
         start = table.metadata_location
 
         def rewrite() -> Cost:
@@ -43,12 +43,16 @@ def main() -> None:
         heading(f"Rewriting {MANIFESTS} manifests")
         costs.show_spilling(cluster, rewrite)
         ours = show("icemaint", rewrite())
+        counts = [len(handmade.manifests(lake, table))]
         with spark_peer() as peer:
             digest = peer.spark.sql(lake, DIGEST)
-            peer.call(lake, REWRITE, one_snapshot(lake, "warm_up", MANIFESTS // 10)[0].table)
+            peer.call(lake, REWRITE, one_snapshot(lake, "warm_up", MANIFESTS // 10).table)
             lake.repoint(table, start)
             theirs = show("Spark", peer.call(lake, REWRITE, table))
             assert peer.spark.sql(lake, DIGEST) == digest, "the outcome differs"
+        counts.append(len(handmade.manifests(lake, table)))
+        print(f"  manifests left: {counts[0]} by icemaint, {counts[1]} by Spark")
+        assert max(counts) < MANIFESTS // 10, "the manifests were not merged"
         ratio("Spark's elapsed / ours", theirs.elapsed / ours.elapsed, least=3)
         costs.memory_ratio(cluster, ours)
         costs.show_growth(cluster, ours, tenfold(lake))

@@ -21,7 +21,9 @@ def main() -> None:
         heading(f"Orphan removal: {work}")
         ours = show("icemaint", median(work.by_icemaint() for _ in range(RUNS)))
         with spark_peer() as spark:
-            orphans(lake, "warm_up", FILES // 4, shelf).by_spark(spark)
+            warm_up = orphans(lake, "warm_up", FILES // 4, shelf)
+            for _ in range(2):
+                warm_up.by_spark(spark)
             theirs = show("Spark", work.by_spark(spark))
         ratio("Spark's elapsed / ours", theirs.elapsed / ours.elapsed, least=10)
         costs.memory_ratio(cluster, ours)

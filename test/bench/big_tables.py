@@ -8,6 +8,7 @@ import ctypes
 import io
 import json
 import random
+import string
 import time
 import uuid
 from collections.abc import Iterator
@@ -19,13 +20,14 @@ import fastavro
 from pyiceberg.partitioning import PartitionField, PartitionSpec
 from pyiceberg.schema import Schema
 from pyiceberg.transforms import IdentityTransform
-from pyiceberg.types import LongType, NestedField
+from pyiceberg.types import LongType, NestedField, StringType
 
 from harness import handmade
 from harness.handmade import ADDED, DELETED, EXISTING, Record
 from harness.lake import Lake
 
 ENTRIES, COLUMNS, PARTITIONS, ROWS = 1000, 20, 500, 10_000
+TYPES = {id: LongType() if id % 4 else StringType() for id in range(1, COLUMNS + 1)}
 BLOCK = 100  # entries, which is about the 64 kB that Java puts in an Avro block
 NULL, PRESENT, SYNC = b"\0", b"\2", b"0123456789abcdef"
 
@@ -76,7 +78,9 @@ def metrics_pool(rng: random.Random, count: int = 5000) -> list[bytes]:
     def size() -> bytes:
         return long(rng.randrange(10**4, 10**6))
 
-    def bound() -> bytes:
+    def bound(id: int) -> bytes:
+        if TYPES[id] == StringType():
+            return sized("".join(rng.choices(string.ascii_lowercase, k=rng.randint(2, 9))).encode())
         return sized(rng.getrandbits(24).to_bytes(8, "little"))
 
     def metric(values: list[bytes]) -> bytes:
@@ -87,7 +91,7 @@ def metrics_pool(rng: random.Random, count: int = 5000) -> list[bytes]:
     return [
         b"".join(
             [long(ROWS), size(), metric([size() for _ in range(COLUMNS)]), counts]
-            + [metric([bound() for _ in range(COLUMNS)]) for _ in ("lower", "upper")]
+            + [metric([bound(id) for id in TYPES]) for _ in ("lower", "upper")]
             + [NULL * 8]
         )
         for _ in range(count)
@@ -122,17 +126,18 @@ class Manifest:
 class BigTable:
     """Add manifests and snapshots, and then commit. Snapshot ids count from 1."""
 
-    def __init__(self, lake: Lake, name: str, deflate_level: int) -> None:
-        fields = [NestedField(id, f"c{id}", LongType()) for id in range(1, COLUMNS + 1)]
+    def __init__(self, lake: Lake, name: str, deflate_level: int, **options: Any) -> None:
+        fields = [NestedField(id, f"c{id}", type) for id, type in TYPES.items()]
         spec = PartitionSpec(PartitionField(1, 1000, IdentityTransform(), "c1"))
         self.lake = lake
-        self.table = table = lake.create(name, schema=Schema(*fields), partition_spec=spec)
+        self.table = table = lake.create(name, Schema(*fields), partition_spec=spec, **options)
         self.location = table.location()
         self.random = random.Random(1)
         self.metrics = metrics_pool(self.random)
         self.deflater = Deflater(deflate_level)
         self.snapshots: list[Record] = []
         self.manifests: list[str] = []
+        self.paths: list[str] = []  # of all data files, live or not
         self.live_files = 0
 
         handmade.commit(lake, table, handmade.described(table, "model", 1, 1, partition={"c1": 0}))
@@ -162,6 +167,7 @@ class BigTable:
             path = f"{self.location}/data/c1={partition}/00000-0-{name}.parquet"
             start = b"\0" + sized(path.encode()) + b"\x0ePARQUET\2" + long(partition)
             files.append(DataFile(path, self.next_id, start + rng.choice(self.metrics)))
+        self.paths += [file.path for file in files]
         self.live_files += count
         return files
 
@@ -286,13 +292,9 @@ def appended(lake: Lake, name: str, snapshots: int) -> tuple[BigTable, list[str]
     return big, big.finish_history(manifests, gone)
 
 
-def one_snapshot(lake: Lake, name: str, manifests: int) -> tuple[BigTable, list[str]]:
-    """Every manifest spans all partitions. Also returns the data files."""
-    big, written, paths = BigTable(lake, name, deflate_level=1), [], []
-    for _ in range(manifests):
-        files = big.new_files(ENTRIES)
-        written.append(big.append(files))
-        paths += [file.path for file in files]
-    big.add_snapshot("append", written)
+def one_snapshot(lake: Lake, name: str, manifests: int, **options: Any) -> BigTable:
+    """Every manifest spans all partitions."""
+    big = BigTable(lake, name, deflate_level=1, **options)
+    big.add_snapshot("append", [big.append(big.new_files(ENTRIES)) for _ in range(manifests)])
     big.commit()
-    return big, paths
+    return big

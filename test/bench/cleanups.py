@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from bench import big_tables
 from bench.big_tables import ENTRIES, BigTable
@@ -67,7 +67,7 @@ class Cleanup:
         self.metadata = [file for file in due if file.endswith(".avro")]
         for file in self.metadata:
             shelf.set_aside(file)
-        shelf.make_old_empty_files(self.data)
+        shelf.make_old_empty_files({*big.paths, *self.data})
         self.before = shelf.locations(self.table.location())
         self.is_spent = False
 
@@ -95,8 +95,7 @@ class Cleanup:
         return self.run(lambda: peer.call(self.lake, self.operation, self.table, more))
 
 
-def orphans(lake: Lake, name: str, files: int, shelf: Shelf) -> Cleanup:
+def orphans(lake: Lake, name: str, files: int, shelf: Shelf, **options: Any) -> Cleanup:
     """One file in twenty is stray."""
-    big, paths = big_tables.one_snapshot(lake, name, files * 19 // 20 // ENTRIES)
-    shelf.make_old_empty_files(paths)
-    return Cleanup("remove_orphan_files", big, [f"{path}.stray" for path in paths[::19]], shelf)
+    big = big_tables.one_snapshot(lake, name, files * 19 // 20 // ENTRIES, **options)
+    return Cleanup("remove_orphan_files", big, [f"{path}.stray" for path in big.paths[::19]], shelf)

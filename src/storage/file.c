@@ -284,13 +284,22 @@ list_directory(Listing *listing, int fd)
 	closedir(listing->open[--listing->depth]);
 }
 
+static bool
+open_file_is_directory(const FileAccess *access, const char *location)
+{
+	struct stat status;
+
+	if (fstat(access->file, &status) != 0)
+		file_access_fail("list", location);
+	return S_ISDIR(status.st_mode);
+}
+
 static void
 file_list(void *arg, const char *directory, bool recursive, ListCallback callback,
 		  void *callback_arg)
 {
 	FileAccess *access = file_access_begin(((FileStorage *) arg)->roots);
 	Listing *listing = MemoryContextAlloc(access->context, sizeof(Listing));
-	struct stat status;
 
 	*listing = (Listing){recursive, callback, callback_arg};
 	listing->closer = (MemoryContextCallback){.func = close_listing, .arg = listing};
@@ -298,8 +307,7 @@ file_list(void *arg, const char *directory, bool recursive, ListCallback callbac
 	initStringInfo(&listing->location);
 	appendStringInfoString(&listing->location, directory);
 
-	if (open_file(access, directory) && fstat(access->file, &status) == 0 &&
-		S_ISDIR(status.st_mode))
+	if (open_file(access, directory) && open_file_is_directory(access, directory))
 	{
 		int fd = access->file;
 
@@ -310,19 +318,33 @@ file_list(void *arg, const char *directory, bool recursive, ListCallback callbac
 	file_access_end(access);
 }
 
+/* False if new files have no model within our reach. */
+static bool
+stat_model(const FileStorage *state, struct stat *model)
+{
+	const char *location = state->storage->model_file;
+	FileAccess *access;
+	RootedPath path;
+	bool found;
+
+	if (location == NULL || !path_has_scheme(location, "file") ||
+		file_roots_locate(state->roots, location, &path) != NULL)
+		return false;
+	access = file_access_begin(state->roots);
+	found = stat_file(access, location, model);
+	if (!found && !is_missing(errno) && errno != ELOOP && errno != EACCES)
+		file_access_fail("look at", location);
+	file_access_end(access);
+	return found;
+}
+
 static StorageWriter *
 file_create(void *arg, const char *location, WriteMode mode)
 {
-	FileStorage *state = arg;
-	const char *model_file = state->storage->model_file;
-	FileAccess *access = file_access_begin(state->roots);
-	RootedPath path;
+	const FileStorage *state = arg;
 	struct stat model;
-	bool has_model = model_file != NULL && path_has_scheme(model_file, "file") &&
-					 file_roots_locate(state->roots, model_file, &path) == NULL &&
-					 stat_file(access, model_file, &model);
+	bool has_model = stat_model(state, &model);
 
-	file_access_end(access);
 	return file_writer_create(state->roots, location, mode, has_model ? &model : NULL);
 }
 

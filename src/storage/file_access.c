@@ -22,6 +22,9 @@
 #define PASS_THROUGH (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 #endif
 
+/* The sticky bit means nothing on a private directory, so it marks one that a crash left so. */
+#define UNFINISHED_MODE (S_ISVTX | S_IRWXU)
+
 static void
 close_quietly(int *fd)
 {
@@ -81,32 +84,55 @@ file_access_sync_directory(const FileAccess *access)
 
 /* It takes its parent's mode and group: under the server's umask, nobody else could enter it. */
 static bool
-make_directory(const FileAccess *access, const char *name)
+finish_directory(const FileAccess *access, int child)
 {
 	struct stat parent;
 	int fd;
-	bool made;
+	bool finished;
 
-	if (fstat(access->directory, &parent) != 0)
+	if (fstat(access->directory, &parent) != 0 || !file_access_sync_directory(access))
 		return false;
-	if (mkdirat(access->directory, name, S_IRWXU) != 0)
-		return errno == EEXIST;
 
-	fd = openat(access->directory, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-	made = fd >= 0 && (fchown(fd, -1, parent.st_gid) == 0 || errno == EPERM) &&
-		   fchmod(fd, (parent.st_mode & 07777) | S_IRWXU) == 0;
+	fd = openat(child, ".", O_RDONLY | O_CLOEXEC);
+	finished = fd >= 0 && (fchown(fd, -1, parent.st_gid) == 0 || errno == EPERM) &&
+			   fchmod(fd, (parent.st_mode & 07777) | S_IRWXU) == 0;
 	close_quietly(&fd);
-	return made && file_access_sync_directory(access);
+	return finished;
+}
+
+static bool
+is_unfinished(const struct stat *status)
+{
+	return status->st_uid == geteuid() && (status->st_mode & 07777 & ~S_ISGID) == UNFINISHED_MODE;
+}
+
+/* Returns a descriptor; or -1, with errno set. */
+static int
+open_or_make_directory(const FileAccess *access, const char *name)
+{
+	int child = openat(access->directory, name, PASS_THROUGH);
+	bool made = false;
+	struct stat status;
+
+	if (child < 0 && errno == ENOENT)
+	{
+		made = mkdirat(access->directory, name, UNFINISHED_MODE) == 0;
+		if (made || errno == EEXIST)
+			child = openat(access->directory, name, PASS_THROUGH);
+	}
+	if (child >= 0 && (fstat(child, &status) != 0 ||
+					   ((made || is_unfinished(&status)) && !finish_directory(access, child))))
+		close_quietly(&child);
+	return child;
 }
 
 static bool
 descend(FileAccess *access, const char *name, bool create)
 {
-	int child = openat(access->directory, name, PASS_THROUGH);
+	int child = create ? open_or_make_directory(access, name)
+					   : openat(access->directory, name, PASS_THROUGH);
 	struct stat status;
 
-	if (child < 0 && errno == ENOENT && create && make_directory(access, name))
-		child = openat(access->directory, name, PASS_THROUGH);
 	if (child < 0 && errno == ENOTDIR &&
 		fstatat(access->directory, name, &status, AT_SYMLINK_NOFOLLOW) == 0)
 		errno = S_ISLNK(status.st_mode) ? ELOOP : ENOTDIR;

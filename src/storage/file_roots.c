@@ -28,7 +28,14 @@ file_real_path(const char *path)
 {
 	char real[PATH_MAX];
 
-	return realpath(path, real) != NULL ? pstrdup(real) : NULL;
+	if (realpath(path, real) != NULL)
+		return pstrdup(real);
+
+	/* To take a passing fault for "there is no link" could cost a live file. */
+	if (errno != ENOENT && errno != ENOTDIR && errno != EACCES && errno != ELOOP &&
+		errno != ENAMETOOLONG)
+		ereport(ERROR, errcode_for_file_access(), errmsg("could not resolve \"%s\": %m", path));
+	return NULL;
 }
 
 static List *
@@ -40,12 +47,37 @@ add_if_present(List *directories, const char *path)
 }
 
 static List *
+tablespace_links(void)
+{
+	const char *directory = path_join(DataDir, "pg_tblspc");
+	DIR *listing = opendir(directory);
+	const struct dirent *entry;
+	List *links = NIL;
+	int error = errno;
+
+	if (listing != NULL)
+	{
+		for (errno = 0; (entry = readdir(listing)) != NULL; errno = 0)
+		{
+			if (entry->d_name[0] != '.')
+				links = lappend(links, path_join(directory, entry->d_name));
+		}
+		error = errno;
+		closedir(listing);
+	}
+	errno = error;
+	if (error != 0)
+		ereport(ERROR, errcode_for_file_access(), errmsg("could not list \"%s\": %m", directory));
+	return links;
+}
+
+static List *
 server_directories(void)
 {
-	const char *tablespaces = path_join(DataDir, "pg_tblspc");
+	List *tablespaces = tablespace_links();
 	char share[MAXPGPATH];
 	List *directories = NIL;
-	DIR *listing;
+	ListCell *cell;
 
 	get_share_path(my_exec_path, share);
 	directories = add_if_present(directories, DataDir);
@@ -54,17 +86,8 @@ server_directories(void)
 	directories = add_if_present(directories, path_directory(my_exec_path));
 	directories = add_if_present(directories, pkglib_path);
 	directories = add_if_present(directories, share);
-
-	listing = opendir(tablespaces);
-	if (listing == NULL)
-		ereport(ERROR, errcode_for_file_access(),
-				errmsg("could not open directory \"%s\": %m", tablespaces));
-	for (const struct dirent *entry; (entry = readdir(listing)) != NULL;)
-	{
-		if (entry->d_name[0] != '.')
-			directories = add_if_present(directories, path_join(tablespaces, entry->d_name));
-	}
-	closedir(listing);
+	foreach(cell, tablespaces)
+		directories = add_if_present(directories, lfirst(cell));
 	return directories;
 }
 

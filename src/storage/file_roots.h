@@ -20,7 +20,7 @@ extern List *file_roots_load(void);
 /* Why the location may not be touched; or NULL, and then *path is set. No I/O. */
 extern const char *file_roots_locate(const List *roots, const char *location, RootedPath *path);
 
-/* A path with its links resolved; NULL if it does not exist. */
+/* A path with its links resolved; NULL if it does not exist, or is not ours to enter. */
 extern char *file_real_path(const char *path);
 
 #endif

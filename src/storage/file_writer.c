@@ -2,7 +2,8 @@
  * file_writer.c
  *	  Writes a local file.
  *
- * A file that must appear whole is written under a hidden name, and then linked or renamed.
+ * A file that must appear whole is written under a first name, and then linked or renamed. That
+ * name is not a hidden one, so that orphan removal finds it after a crash.
  */
 #include "postgres.h"
 
@@ -25,18 +26,18 @@ typedef struct FileWriter
 	const char *location;
 	WriteMode mode;
 	const char *name;
-	const char *hidden_name; /* NULL if there is none, or no more */
+	const char *first_name; /* NULL if there is none, or no more */
 	MemoryContextCallback cleaner;
 } FileWriter;
 
 static void
-remove_hidden_file(void *arg)
+remove_first_name(void *arg)
 {
 	FileWriter *writer = arg;
 
-	if (writer->hidden_name != NULL)
-		unlinkat(writer->access->directory, writer->hidden_name, 0);
-	writer->hidden_name = NULL;
+	if (writer->first_name != NULL)
+		unlinkat(writer->access->directory, writer->first_name, 0);
+	writer->first_name = NULL;
 }
 
 static void
@@ -61,18 +62,19 @@ publish(FileWriter *writer)
 {
 	int directory = writer->access->directory;
 
+	/* Hadoop would hold the new file against the checksums of the one that had its name. */
+	if (unlinkat(directory, psprintf(".%s.crc", writer->name), 0) != 0 && errno != ENOENT)
+		file_access_fail("remove the checksums of", writer->location);
+
 	if (writer->mode == WRITE_EXCLUSIVE
-			? linkat(directory, writer->hidden_name, directory, writer->name, 0) != 0
-			: renameat(directory, writer->hidden_name, directory, writer->name) != 0)
+			? linkat(directory, writer->first_name, directory, writer->name, 0) != 0
+			: renameat(directory, writer->first_name, directory, writer->name) != 0)
 	{
 		if (errno != EEXIST)
 			file_access_fail("write", writer->location);
 		return false;
 	}
-	remove_hidden_file(writer);
-
-	/* Hadoop would hold the new file against the checksums of the one that had its name. */
-	unlinkat(directory, psprintf(".%s.crc", writer->name), 0);
+	remove_first_name(writer);
 	return true;
 }
 
@@ -120,20 +122,20 @@ file_writer_create(const List *roots, const char *location, WriteMode mode,
 	FileAccess *access = file_access_begin(roots);
 	MemoryContext caller = MemoryContextSwitchTo(access->context);
 	FileWriter *writer = palloc(sizeof(FileWriter));
-	char *hidden_name = mode != WRITE_UNIQUE ? psprintf(".%s.tmp", text_random_uuid()) : NULL;
+	char *first_name = mode != WRITE_UNIQUE ? psprintf("%s.tmp", text_random_uuid()) : NULL;
 
 	*writer = (FileWriter){{append, finish}, access, pstrdup(location), mode};
-	writer->cleaner = (MemoryContextCallback){.func = remove_hidden_file, .arg = writer};
+	writer->cleaner = (MemoryContextCallback){.func = remove_first_name, .arg = writer};
 	MemoryContextRegisterResetCallback(access->context, &writer->cleaner);
 	MemoryContextSwitchTo(caller);
 
 	writer->name = file_access_enter(access, location, true);
 	if (writer->name != NULL)
-		access->file = openat(access->directory, hidden_name != NULL ? hidden_name : writer->name,
+		access->file = openat(access->directory, first_name != NULL ? first_name : writer->name,
 							  O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
 	if (access->file < 0)
 		file_access_fail("create", location);
-	writer->hidden_name = hidden_name;
+	writer->first_name = first_name;
 	take_mode(writer, model);
 	return &writer->base;
 }

@@ -13,7 +13,7 @@ from harness import eventually, free_port
 from harness.fleet import ids, with_history
 from harness.hdfs import hdfs_path
 from harness.lake import moment, rows
-from harness.proxy import ALWAYS, Proxy, cut_reply, edit_json, make_certificate, reply
+from harness.proxy import ALWAYS, Proxy, cut_reply, edit_json, lose_reply, make_certificate, reply
 
 pytestmark = MARKS
 
@@ -131,6 +131,14 @@ def test_a_cancelled_deletion_reports_the_files_that_are_gone(lake, proxy):
     finally:
         release.set()
     assert cluster.files(operation, "deleted") == {gone}
+
+
+def test_a_deletion_whose_reply_is_lost_is_still_reported_as_ours(lake, proxy):
+    table, valid = with_orphans(lake, ["orphan"])
+    proxy.on("DELETE", "/orphan", lose_reply)
+    outcome = sweep(lake, table)
+    assert lake.files() == valid and len(proxy.seen("DELETE")) == 2
+    assert lake.cluster.files(outcome.id, "deleted") == {f"{table.location()}/data/orphan"}
 
 
 def test_work_goes_on_through_a_failover(lake, hadoop, proxy):

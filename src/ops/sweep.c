@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "utils/memutils.h"
 
 #include "base/clock.h"
@@ -200,6 +201,7 @@ call_storage(void *arg)
 	storage_delete_many(deletion->storage, deletion->requests, deletion->count);
 }
 
+/* Returns with cancels held off, for the caller to commit what became of the files. */
 static void
 delete_batches(Sweep *sweep, FileBatch **batches, int nbatches, json_t *amounts)
 {
@@ -227,6 +229,7 @@ delete_batches(Sweep *sweep, FileBatch **batches, int nbatches, json_t *amounts)
 	/* Whoever cancels must learn what is gone, so that is recorded before the error goes on. */
 	sweep->interruption =
 		db_catch(call_storage, &(Deletion){sweep->bounds.storage, requests, count});
+	HOLD_CANCEL_INTERRUPTS();
 	for (int i = 0; i < count; i++)
 		record_outcome(sweep, files[i], &requests[i], amounts);
 	progress_advance(count);
@@ -252,6 +255,7 @@ sweep_some(Sweep *sweep)
 	if (nbatches < BATCHES_AT_ONCE && sweep->failures == 0 && sweep->interruption == NULL)
 		journal_remove(sweep->intent);
 	sweep_commit_counting(sweep->task, sweep->intent, amounts);
+	RESUME_CANCEL_INTERRUPTS();
 	if (sweep->interruption != NULL)
 		ReThrowError(sweep->interruption);
 	return nbatches == BATCHES_AT_ONCE;

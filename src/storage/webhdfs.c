@@ -145,8 +145,9 @@ static void
 delete_done(void *arg, const WebhdfsCall *call, const WebhdfsReply *reply)
 {
 	DeleteRequest *request = (DeleteRequest *) ((Batch *) arg)->items + call->index;
+	bool is_missing = reply->error == NULL ? !webhdfs_boolean(call, reply) : reply->is_missing;
 
-	request->was_missing = reply->error == NULL ? !webhdfs_boolean(call, reply) : reply->is_missing;
+	request->was_missing = is_missing && !reply->is_repeat;
 	request->error = reply->error != NULL && !reply->is_missing ? pstrdup(reply->error) : NULL;
 	request->done = true;
 }

@@ -38,6 +38,7 @@ typedef struct Exchange
 	int rounds;
 	int failures; /* in this round */
 	bool met_standby;
+	bool may_have_acted;
 	int64 not_before_ms;
 } Exchange;
 
@@ -297,6 +298,7 @@ plan_retry(const Webhdfs *hdfs, Exchange *exchange, const WebhdfsReply *reply)
 	Url data_node;
 
 	exchange->met_standby |= is_standby(reply);
+	exchange->may_have_acted |= !is_standby(reply);
 	if (ends_round && ++exchange->rounds >= (exchange->met_standby ? FAILOVER_ROUNDS : ROUNDS))
 		ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE),
 				errmsg("could not %s %s at %s: %s", exchange->call.op, exchange->call.location,
@@ -352,6 +354,8 @@ request_done(void *arg, const HttpRequest *request, const HttpResponse *response
 	MemoryContext caller = MemoryContextSwitchTo(batch->reply_context);
 	WebhdfsReply reply = read_reply(batch->hdfs, exchange, response);
 
+	exchange->may_have_acted |= response->tries > 1;
+	reply.is_repeat = exchange->may_have_acted;
 	if (continues(batch->hdfs, exchange, response, &reply))
 	{
 		MemoryContextSwitchTo(batch->context);

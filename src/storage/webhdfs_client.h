@@ -37,6 +37,7 @@ typedef struct WebhdfsReply
 {
 	const char *error; /* NULL if the call succeeded */
 	bool is_missing;   /* the error is that the file does not exist */
+	bool is_repeat;	   /* an earlier try of the call may have taken effect */
 	int status;
 	Bytes body;
 	json_t *json; /* NULL if the body is a file's contents, or no JSON */

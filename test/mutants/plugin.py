@@ -37,7 +37,7 @@ def install(library: Path) -> None:
     """Whatever the last test has left in the queue must not get in the next one's way."""
     directory = subprocess.check_output([bindir() / "pg_config", "--pkglibdir"], text=True)
     for cluster in clusters:
-        cluster.stop("immediate")
+        cluster.stop()
     shutil.copy(library, Path(directory.strip()) / "icemaint.so")
     for cluster in clusters:
         cluster.start()
@@ -45,7 +45,8 @@ def install(library: Path) -> None:
 
 
 def build() -> None:
-    subprocess.run(["make", "-s", f"PG_CONFIG={PG_CONFIG}", "COPT=-w"], cwd=CHECKOUT, check=True)
+    make = ["make", "-s", f"PG_CONFIG={PG_CONFIG}", "COPT=-w -O0 -g0", "icemaint.so"]
+    subprocess.run(make, cwd=CHECKOUT, check=True)
 
 
 def variants(session: pytest.Session, test: str) -> list[pytest.Item]:
@@ -103,9 +104,11 @@ def pytest_runtestloop(session: pytest.Session) -> bool:
         failure = None if mutant.test in broken else catch(mutant, tests[mutant.test])
         if failure and failure.when != "setup":
             caught += 1
-            print(f"caught      {mutant.rule}  ({cause(failure)})", flush=True)
+            print(f"caught    {mutant.rule}  ({cause(failure)})", flush=True)
         else:
-            print(f"NOT CAUGHT  {mutant.rule}  {cause(failure) if failure else ''}", flush=True)
-    print(f"{caught} of {len(mutants)} mutants were caught, by {len(tests)} tests")
+            print(f"SURVIVED  {mutant.rule}  {cause(failure) if failure else ''}", flush=True)
+    print(
+        f"{len(mutants)} mutants, {len(tests)} tests: {caught} caught, {len(mutants) - caught} survived"
+    )
     session.testsfailed = len(mutants) - caught
     return True

@@ -42,6 +42,8 @@ define_settings(void)
 			   &setting_history_retention, 0, PG_INT32_MAX, GUC_UNIT_S);
 	define_int("icemaint.work_mem", "Working memory of one task.", &setting_work_mem, 64,
 			   MAX_KILOBYTES, GUC_UNIT_KB);
+	define_int("icemaint.memory_limit", "Memory at which a task fails; zero for no limit.",
+			   &setting_memory_limit, 0, MAX_KILOBYTES, GUC_UNIT_KB);
 	define_int("icemaint.max_concurrent_requests", "HTTP requests in flight for one task.",
 			   &setting_max_concurrent_requests, 1, 512, 0);
 	define_int("icemaint.min_orphan_age", "The least age that orphan removal accepts.",

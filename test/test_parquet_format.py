@@ -29,23 +29,14 @@ SEEDS = int(os.environ.get("ICEMAINT_SEEDS", 1))
 CODECS = {"none": 0, "gzip": 2, "snappy": 3, "zstd": 4, "lz4_raw": 5, "lz4": 6, "brotli": 7}
 
 
-@pytest.fixture(scope="module")
-def program(tmp_path_factory):
-    out = tmp_path_factory.mktemp("standalone")
-    environment = {key: value for key, value in os.environ.items() if not key.startswith("MAKE")}
-    command = ["make", "-sj2", "-C", CHECKOUT / "test" / "standalone", f"OUT={out}"]
-    subprocess.run(command, check=True, env=environment)
-    return out / "formats"
-
-
 @pytest.fixture
-def run(program, tmp_path):
+def run(standalone, tmp_path):
     """Returns the lines that the program prints."""
 
     def run(kind, contents, **settings):
         (tmp_path / "in").write_bytes(contents)
         arguments = [f"{name}={int(value)}" for name, value in settings.items()]
-        command = [program, kind, tmp_path / "in", tmp_path / "out", *arguments]
+        command = [standalone("formats"), kind, tmp_path / "in", tmp_path / "out", *arguments]
         done = subprocess.run(command, capture_output=True, text=True, errors="replace")
         assert done.returncode == 0, done.stderr
         return done.stdout.rstrip("\n").split("\n")
@@ -104,18 +95,6 @@ def test_random_schemas_and_encodings_keep_their_values(transcode, seed):
     rng = Random(seed)
     original = random_file(rng, rng.choice([1, 9, 300, 1300]))
     assert values(transcode(original, **random_settings(rng))) == values(original)
-
-
-@pytest.mark.parametrize("seed", range(8 * SEEDS))
-def test_damaged_files_fail_cleanly(run, seed):
-    rng = Random(seed)
-    original = random_file(
-        rng, 30, compression=rng.choice(["none"] * 3 + ["lz4"]), write_page_checksum=False
-    )
-    outcomes = run("parquet", original, mutations=400, seed=seed, slice=20, budget=seed % 2 << 20)
-    clean = ("ok", "refused: ", 'Parquet file "input" is damaged', 'could not decompress "input"')
-    assert [outcome for outcome in outcomes if not outcome.startswith(clean)] == []
-    assert len(outcomes) == 400 and len(set(outcomes)) > 5
 
 
 def test_a_row_longer_than_a_page_stays_in_one_page(transcode):
@@ -230,10 +209,6 @@ def test_deletion_vectors_give_their_positions(run, tmp_path, name, runs):
     assert found == [position for position in VECTORS[name] if position < 300_000]
 
 
-@pytest.mark.parametrize("name", ["sparse", "few-runs", "many-runs"])
-def test_damaged_deletion_vectors_fail_cleanly(run, name):
-    vector = deletion_vector(VECTORS[name], True)
-    outcomes = set(run("vector", vector, mutations=2000 * SEEDS, rows=70_000))
-    assert len(outcomes) > 4
-    assert all(o == "ok" or o.startswith('a deletion vector in "input" is') for o in outcomes)
+def test_a_deletion_vector_that_fails_its_checksum_is_an_error(run):
+    vector = deletion_vector(VECTORS["sparse"], True)
     assert "checksum" in run("vector", vector[:-1] + bytes([vector[-1] ^ 1]))[0]

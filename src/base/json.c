@@ -4,10 +4,23 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
+
+#include "base/input_limits.h"
 #include "base/json.h"
 
 /* A table property may hold a zero byte, and must survive our commits. */
 #define PARSE_FLAGS (JSON_DECODE_ANY | JSON_ALLOW_NUL)
+
+typedef struct Parsing
+{
+	Bytes rest;
+	json_malloc_t allocate; /* jansson's own */
+	bool out_of_memory;
+	bool interrupted;
+} Parsing;
+
+static Parsing parsing;
 
 static void
 release(void *value)
@@ -54,15 +67,93 @@ json_shallow_copy(json_t *value)
 	return json_own(json_copy(value));
 }
 
+/*
+ * A value takes up to a hundred times the room of its text, so they are counted first. Every one
+ * follows a comma or an opening bracket.
+ */
+static void
+check_size(Bytes text, const char *source)
+{
+	bool in_string = false;
+	int64 values = 0;
+
+	limit_check(text.len, LIMIT_JSON_BYTES, source, "bytes");
+	for (size_t i = 0; i < text.len && text.len > LIMIT_JSON_VALUES; i++)
+	{
+		char c = text.data[i];
+
+		CHECK_FOR_INTERRUPTS();
+		if (c == '"')
+			in_string = !in_string;
+		else if (in_string)
+			i += c == '\\';
+		else if (c == ',' || c == '[' || c == '{')
+			limit_check(++values, LIMIT_JSON_VALUES, source, "JSON values");
+	}
+}
+
+/* jansson calls these two, so they must not raise an error. They make it stop instead. */
+static void *
+allocate(size_t size)
+{
+	void *memory = parsing.allocate(size);
+
+	parsing.out_of_memory |= memory == NULL && size > 0;
+	return memory;
+}
+
+static size_t
+feed(void *buffer, size_t room, void *arg)
+{
+	size_t len = Min(room, parsing.rest.len);
+
+	parsing.interrupted |=
+		InterruptPending && (QueryCancelPending || ProcDiePending) && INTERRUPTS_CAN_BE_PROCESSED();
+	if (len == 0 || parsing.out_of_memory || parsing.interrupted)
+		return 0;
+	memcpy(buffer, parsing.rest.data, len);
+	parsing.rest = (Bytes){parsing.rest.data + len, parsing.rest.len - len};
+	return len;
+}
+
+/* NULL only if the text itself is at fault. jansson reports a lack of memory as bad syntax. */
+static json_t *
+load(Bytes text, const char *source, json_error_t *error)
+{
+	json_free_t release_memory;
+	json_t *value;
+
+	check_size(text, source);
+	do
+	{
+		parsing = (Parsing){text};
+		json_get_alloc_funcs(&parsing.allocate, &release_memory);
+		json_set_alloc_funcs(allocate, release_memory);
+		value = json_load_callback(feed, NULL, PARSE_FLAGS, error);
+		json_set_alloc_funcs(parsing.allocate, release_memory);
+		if (value != NULL)
+			json_own(value);
+		if (parsing.interrupted)
+			CHECK_FOR_INTERRUPTS();
+	} while (parsing.interrupted);
+
+	if (parsing.out_of_memory)
+		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY),
+				errmsg("out of memory for the JSON in \"%s\"", source));
+	if (value == NULL && json_error_code(error) == json_error_stack_overflow)
+		limit_exceeded(JSON_PARSER_MAX_DEPTH, source, "levels of JSON");
+	return value;
+}
+
 json_t *
 json_parse(Bytes text, const char *source)
 {
 	json_error_t error;
-	json_t *value = json_loadb(text.data ? text.data : "", text.len, PARSE_FLAGS, &error);
+	json_t *value = load(text, source, &error);
 	char *quotation;
 
 	if (value != NULL)
-		return json_own(value);
+		return value;
 
 	/* jansson quotes the text at fault, which may be a secret. */
 	quotation = strstr(error.text, " near ");
@@ -76,9 +167,9 @@ json_parse(Bytes text, const char *source)
 json_t *
 json_try_parse(Bytes text)
 {
-	json_t *value = json_loadb(text.data, text.len, PARSE_FLAGS, NULL);
+	json_error_t error;
 
-	return value != NULL ? json_own(value) : NULL;
+	return load(text, "a JSON document", &error);
 }
 
 char *

@@ -30,7 +30,7 @@ extern json_t *json_shallow_copy(json_t *value);
 /* "source" names the text in errors, which never quote the text itself. */
 extern json_t *json_parse(Bytes text, const char *source);
 
-/* NULL if the text is not JSON. */
+/* NULL if the text is not JSON. One past a limit is an error all the same. */
 extern json_t *json_try_parse(Bytes text);
 
 /* Compact text, with keys in the order they were set. */

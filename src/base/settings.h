@@ -10,8 +10,12 @@ extern bool setting_enabled;
 extern int setting_max_active_operations;
 extern int setting_history_retention; /* seconds */
 extern int setting_work_mem;		  /* kilobytes */
+extern int setting_memory_limit;	  /* kilobytes; zero for none */
 extern int setting_max_concurrent_requests;
 extern char *setting_file_roots;
 extern int setting_min_orphan_age; /* seconds */
+
+/* In bytes: icemaint.memory_limit, or more if that leaves icemaint.work_mem no room. */
+extern int64 settings_memory_allowed(void);
 
 #endif

@@ -6,6 +6,7 @@
 
 #include <libxml/parser.h>
 
+#include "base/input_limits.h"
 #include "base/xml.h"
 
 static void
@@ -23,6 +24,30 @@ first_named(const xmlNode *node, const char *name)
 	return node;
 }
 
+/*
+ * libxml2 serves no interrupts, takes time by the square of an element's attributes, and would
+ * expand a DTD's entities. So it gets only text of which this has made sure.
+ */
+static bool
+is_plain(Bytes text, const char *root_name)
+{
+	int64 tags = 0;
+	int64 attributes = 0;
+	char last = '\0'; /* but for white space */
+
+	for (const char *c = text.data; c < text.data + text.len; c++)
+	{
+		tags += *c == '<';
+		attributes += last == '=' && (*c == '"' || *c == '\'');
+		if ((uint8) *c > ' ')
+			last = *c;
+	}
+	limit_check(tags, LIMIT_XML_TAGS, root_name, "XML tags");
+	limit_check(attributes, LIMIT_XML_ATTRIBUTES, root_name, "XML attributes");
+	return memchr(text.data, '\0', text.len) == NULL &&
+		   memmem(text.data, text.len, "<!DOCTYPE", strlen("<!DOCTYPE")) == NULL;
+}
+
 const XmlElement *
 xml_parse(Bytes text, const char *root_name)
 {
@@ -32,12 +57,12 @@ xml_parse(Bytes text, const char *root_name)
 	/* S3 sends white space while it works on a slow request. */
 	while (text.len > 0 && (uint8) text.data[0] <= ' ')
 		text = (Bytes){text.data + 1, text.len - 1};
-	if (text.len == 0 || text.len > INT_MAX)
+	if (text.len == 0 || text.len > INT_MAX || !is_plain(text, root_name))
 		return NULL;
 
 	document = xmlReadMemory(text.data, (int) text.len, NULL, "UTF-8",
 							 XML_PARSE_NONET | XML_PARSE_NOERROR | XML_PARSE_NOWARNING |
-								 XML_PARSE_NOCDATA | XML_PARSE_COMPACT);
+								 XML_PARSE_NOCDATA | XML_PARSE_COMPACT | XML_PARSE_IGNORE_ENC);
 	if (document == NULL)
 		return NULL;
 	*callback = (MemoryContextCallback){.func = release, .arg = document};

@@ -17,13 +17,13 @@
 #include "utils/wait_event.h"
 
 #include "base/clock.h"
+#include "base/input_limits.h"
 #include "base/text.h"
 #include "catalog/hive_client.h"
 
 #define CONNECT_TIMEOUT_MS (10 * MS_PER_SECOND)
 #define PROBE_TIMEOUT_MS (2 * MS_PER_SECOND)
 #define READ_SIZE (256 * 1024)
-#define MAX_REPLY_SIZE (256 * 1024 * 1024)
 
 /* One call is under way at a time, and a connection is dropped with any call that fails. */
 #define SEQUENCE 1
@@ -168,7 +168,7 @@ receive_reply(const HiveClient *client, StringInfo reply, int64 deadline)
 	{
 		ssize_t count;
 
-		if (reply->len > MAX_REPLY_SIZE)
+		if (reply->len > LIMIT_HIVE_REPLY_BYTES)
 			return "its reply is too large";
 		if (!await_socket(client, WL_SOCKET_READABLE, deadline))
 			return "timed out";

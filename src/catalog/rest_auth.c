@@ -379,6 +379,23 @@ rest_auth_advice(const RestClient *client)
 	return "it needs \"token\" or \"credential\"";
 }
 
+/* In one pass, since the text may be long. */
+static void
+mask(char *text, const char *secret)
+{
+	const char *rest = text;
+	size_t len = strlen(secret);
+
+	for (const char *at; (at = strstr(rest, secret)) != NULL; rest = at + len)
+	{
+		memmove(text, rest, at - rest);
+		text += at - rest;
+		memset(text, '*', 3);
+		text += 3;
+	}
+	memmove(text, rest, strlen(rest) + 1);
+}
+
 const char *
 rest_without_secrets(const RestCall *call, const char *text)
 {
@@ -401,13 +418,8 @@ rest_without_secrets(const RestCall *call, const char *text)
 
 	for (size_t i = 0; i < lengthof(secrets); i++)
 	{
-		size_t len = secrets[i] != NULL ? strlen(secrets[i]) : 0;
-
-		for (char *at = masked; len >= SHORTEST_SECRET && (at = strstr(at, secrets[i])); at += 3)
-		{
-			memset(at, '*', 3);
-			memmove(at + 3, at + len, strlen(at + len) + 1);
-		}
+		if (secrets[i] != NULL && strlen(secrets[i]) >= SHORTEST_SECRET)
+			mask(masked, secrets[i]);
 	}
 	return masked;
 }

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "base/input_limits.h"
 #include "base/properties.h"
 #include "base/text.h"
 #include "catalog/rest.h"
@@ -47,6 +48,8 @@ get_all_pages(RestCall *call, const char *member, const char *action)
 			return NULL;
 		page = rest_require_reply(call, action);
 		json_array_extend(entries, json_get_array(page, member, call->url));
+		limit_check(Max(json_array_size(entries), json_object_size(tokens)), LIMIT_REST_LISTED,
+					url_without_query(call->url), "entries or pages");
 		token = json_get_string(page, "next-page-token", call->url);
 	} while (token != NULL && *token != '\0');
 	return entries;
@@ -121,6 +124,8 @@ add_if_below(Found *found, const RestClient *client, const json_t *namespace, co
 		if (i >= list_length(parent) && json_object_get(found->seen, key) == NULL)
 		{
 			json_put_int(found->seen, key, 1);
+			limit_check(json_object_size(found->seen), LIMIT_REST_LISTED,
+						client->catalog->config.name, "namespaces");
 			found->namespaces = lappend(found->namespaces, list_copy(levels));
 		}
 	}

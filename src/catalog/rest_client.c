@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "base/input_limits.h"
 #include "base/properties.h"
 #include "base/text.h"
 #include "catalog/rest.h"
@@ -226,6 +227,7 @@ rest_send(RestCall *call)
 		.url = call->url,
 		.ca_file = http_ca_file(call->client->properties),
 		.retries = retries_of(call->client->properties),
+		.max_body = LIMIT_JSON_BYTES,
 		.accept_encoding = true,
 		.prepare = prepare,
 		.should_retry = should_retry,

@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
+
 #include "base/text.h"
 #include "catalog/rest.h"
 
@@ -56,6 +58,7 @@ requirements_of(const TableChange *change)
 static bool
 holds(const json_t *array, const json_t *value)
 {
+	CHECK_FOR_INTERRUPTS();
 	for (size_t i = 0; i < json_array_size(array); i++)
 	{
 		if (json_equal(json_array_get(array, i), value))

@@ -10,11 +10,9 @@
 #include "port/pg_bswap.h"
 #include "utils/memutils.h"
 
+#include "base/input_limits.h"
 #include "format/avro_file.h"
 #include "format/codec.h"
-
-#define MAX_BLOCK_SIZE ((size_t) 512 * 1024 * 1024)
-#define MAX_SCHEMA_SIZE ((size_t) 4 * 1024 * 1024)
 
 /* A table's files have one schema for each writer and partition spec, so a few plans do. */
 #define KEPT_PLANS 16
@@ -33,6 +31,8 @@ struct AvroReader
 	int nplans;
 	KeptPlan plans[KEPT_PLANS];
 	StringInfoData inflated;
+	int64 most_records;
+	int64 most_bytes;
 
 	/* The open file. */
 	const AvroPlan *plan;
@@ -42,6 +42,8 @@ struct AvroReader
 	Bytes sync;
 	AvroCursor block;
 	int64 records_left; /* in the block */
+	int64 records;		/* in all blocks so far */
+	int64 bytes;
 };
 
 #define damaged(reader, why)                                                                       \
@@ -58,7 +60,15 @@ avro_reader_create(const AvroWanted *wanted, int nwanted)
 	reader->plan_context =
 		AllocSetContextCreate(CurrentMemoryContext, "icemaint Avro plans", ALLOCSET_SMALL_SIZES);
 	initStringInfo(&reader->inflated);
+	avro_reader_limit(reader, LIMIT_AVRO_RECORDS, LIMIT_AVRO_BYTES);
 	return reader;
+}
+
+void
+avro_reader_limit(AvroReader *reader, int64 records, int64 bytes)
+{
+	reader->most_records = records;
+	reader->most_bytes = bytes;
 }
 
 /* Goes through the header's map to its end, and returns the value of "key". */
@@ -149,13 +159,14 @@ avro_reader_open(AvroReader *reader, Bytes contents, const char *source)
 		damaged(reader, "it does not begin as Avro files do");
 	reader->header = reader->file;
 	schema = read_header(&reader->file, "avro.schema");
-	if (schema.data == NULL || schema.len > MAX_SCHEMA_SIZE)
-		damaged(reader, "its schema is missing or too large");
+	if (schema.data == NULL)
+		damaged(reader, "its schema is missing");
+	limit_check(schema.len, LIMIT_AVRO_SCHEMA_BYTES, source, "bytes of Avro schema");
 	reader->sync = avro_read_fixed(&reader->file, AVRO_SYNC_SIZE);
 	reader->codec = find_codec(reader);
 	reader->plan = find_plan(reader, schema);
 	reader->block = avro_cursor((Bytes){0}, source);
-	reader->records_left = 0;
+	reader->records_left = reader->records = reader->bytes = 0;
 }
 
 const AvroPlan *
@@ -179,7 +190,7 @@ inflate_block(AvroReader *reader, Bytes stored)
 		stored.len -= sizeof(checksum);
 		memcpy(&checksum, stored.data + stored.len, sizeof(checksum));
 	}
-	codec_decompress(reader->codec, stored, MAX_BLOCK_SIZE, out, reader->file.source);
+	codec_decompress(reader->codec, stored, LIMIT_AVRO_BLOCK_BYTES, out, reader->file.source);
 	if (reader->codec == CODEC_SNAPPY &&
 		libdeflate_crc32(0, out->data, out->len) != pg_ntoh32(checksum))
 		damaged(reader, "a block fails its checksum");
@@ -192,11 +203,17 @@ open_block(AvroReader *reader)
 	int64 records = avro_read_long(&reader->file);
 	Bytes block = avro_read_bytes(&reader->file);
 
+	CHECK_FOR_INTERRUPTS();
+
 	if (!bytes_equal(avro_read_fixed(&reader->file, AVRO_SYNC_SIZE), reader->sync))
 		damaged(reader, "a block does not end with the file's marker");
 	block = inflate_block(reader, block);
 	if ((uint64) records > block.len)
 		damaged(reader, "a block is shorter than its records");
+	reader->records += records;
+	reader->bytes += (int64) block.len;
+	limit_check(reader->records, reader->most_records, reader->file.source, "records");
+	limit_check(reader->bytes, reader->most_bytes, reader->file.source, "bytes of records");
 	reader->block = avro_cursor(block, reader->file.source);
 	reader->records_left = records;
 }

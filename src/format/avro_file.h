@@ -21,6 +21,9 @@ typedef struct AvroReader AvroReader;
 /* "wanted" must outlive the reader. */
 extern AvroReader *avro_reader_create(const AvroWanted *wanted, int nwanted);
 
+/* Lowers the limits on each file's records, and on their bytes once decompressed. */
+extern void avro_reader_limit(AvroReader *reader, int64 records, int64 bytes);
+
 /* "contents" and "source" must last while the file is read. */
 extern void avro_reader_open(AvroReader *reader, Bytes contents, const char *source);
 

@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "port/pg_bitutils.h"
 
 #include "format/avro_plan.h"
@@ -166,11 +167,19 @@ skip_members(AvroCursor *cursor, const AvroType *type)
 		return;
 	for (int64 count; (count = next_unsized_block(cursor)) > 0;)
 	{
+		const uint8 *start = cursor->at;
+
+		CHECK_FOR_INTERRUPTS();
 		while (count-- > 0)
 		{
 			if (type->kind == AVRO_MAP)
 				avro_read_bytes(cursor);
 			avro_read_value(cursor, type->element);
+
+			/* If one item takes no bytes, none does. */
+			if (cursor->at == start)
+				break;
+			CHECK_FOR_INTERRUPTS();
 		}
 	}
 }

@@ -4,10 +4,10 @@
  */
 #include "postgres.h"
 
-#include "format/avro_schema.h"
+#include "miscadmin.h"
 
-#define MAX_DEPTH 32
-#define MAX_NODES 20000 /* named types can make a short schema stand for a huge tree */
+#include "base/input_limits.h"
+#include "format/avro_schema.h"
 
 typedef struct Parser
 {
@@ -18,7 +18,7 @@ typedef struct Parser
 } Parser;
 
 static const AvroType primitives[] = {
-	{.kind = AVRO_NULL, .nodes = 1},
+	{.kind = AVRO_NULL, .nodes = 1, .empty_nodes = 1},
 	{.kind = AVRO_BOOLEAN, .nodes = 1, .size = 1},
 	{.kind = AVRO_INT, .nodes = 1},
 	{.kind = AVRO_LONG, .nodes = 1},
@@ -36,6 +36,14 @@ static const char *const primitive_names[lengthof(primitives)] = {
 				   psprintf(__VA_ARGS__)))
 
 static const AvroType *parse_type(Parser *parser, const json_t *json, int depth);
+
+/* Named types can make a short schema stand for a huge tree. */
+static void
+check_size(const Parser *parser, int64 nodes, int depth)
+{
+	limit_check(nodes, LIMIT_AVRO_SCHEMA_TYPES, parser->source, "types in its Avro schema");
+	limit_check(depth, LIMIT_AVRO_SCHEMA_DEPTH, parser->source, "levels in its Avro schema");
+}
 
 static const char *
 short_name(const char *name)
@@ -68,16 +76,20 @@ parse_child(Parser *parser, AvroType *parent, const json_t *json, int depth)
 
 	parent->nodes += child->nodes;
 	parent->depth = Max(parent->depth, child->depth + 1);
-	if (parent->nodes > MAX_NODES || parent->depth > MAX_DEPTH)
-		refuse(parser, "it is too large");
+	check_size(parser, parent->nodes, parent->depth);
+
+	/* Reading them takes time that the file's size does not bound. */
+	if (parent->kind != AVRO_UNION || child->kind != AVRO_NULL)
+		parent->empty_nodes += child->empty_nodes;
+	limit_check(parent->empty_nodes, LIMIT_AVRO_EMPTY_TYPES, parser->source,
+				"types that take no bytes in its Avro schema");
 	return child;
 }
 
 static void
 parse_fields(Parser *parser, AvroType *type, const json_t *members, int depth)
 {
-	if (json_array_size(members) > MAX_NODES)
-		refuse(parser, "it is too large");
+	check_size(parser, (int64) json_array_size(members), depth);
 	type->nfields = (int) json_array_size(members);
 	type->fields = palloc0(sizeof(AvroField) * type->nfields);
 	for (int i = 0; i < type->nfields; i++)
@@ -117,6 +129,7 @@ parse_definition(Parser *parser, AvroType *type, const char *kind, int depth)
 	{
 		type->kind = AVRO_RECORD;
 		parse_fields(parser, type, json_require_array(json, "fields", parser->source), depth);
+		type->empty_nodes += type->empty_nodes == type->nodes - 1;
 	}
 	else if (strcmp(kind, "array") == 0 || strcmp(kind, "map") == 0)
 	{
@@ -132,6 +145,7 @@ parse_definition(Parser *parser, AvroType *type, const char *kind, int depth)
 			refuse(parser, "a fixed has the size " INT64_FORMAT, size);
 		type->kind = AVRO_FIXED;
 		type->size = (int) size;
+		type->empty_nodes = size == 0;
 	}
 	else if (strcmp(kind, "enum") == 0)
 		type->kind = AVRO_ENUM;
@@ -151,8 +165,8 @@ parse_type(Parser *parser, const json_t *json, int depth)
 {
 	AvroType *type;
 
-	if (depth > MAX_DEPTH || ++parser->nodes > MAX_NODES)
-		refuse(parser, "it is too large");
+	CHECK_FOR_INTERRUPTS();
+	check_size(parser, ++parser->nodes, depth);
 	if (json_is_string(json))
 		return find_type(parser, json_string_value(json));
 	if (json_is_object(json) && !json_is_string(json_object_get(json, "type")))

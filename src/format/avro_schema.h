@@ -49,6 +49,7 @@ struct AvroType
 	AvroField *fields;
 	const AvroType *element; /* of an array or map */
 	int nodes;				 /* size of the tree, with named types expanded */
+	int empty_nodes;		 /* of those, the ones that take no bytes, but for a union's null */
 	int depth;
 };
 

@@ -19,6 +19,7 @@
 #include "port/pg_bswap.h"
 #include "utils/memutils.h"
 
+#include "base/input_limits.h"
 #include "format/codec.h"
 
 #define DEFAULT_DEFLATE_LEVEL 6
@@ -362,7 +363,12 @@ codec_decompress(Codec codec, Bytes input, size_t limit, StringInfo out, const c
 		size_t size;
 		Outcome outcome;
 
-		enlargeStringInfo(out, (int) Min(wanted, limit));
+		/* enlargeStringInfo would round up to twice the limit. */
+		if (Min(wanted, limit) >= (size_t) out->maxlen)
+		{
+			out->data = repalloc(out->data, Min(wanted, limit) + 1);
+			out->maxlen = (int) Min(wanted, limit) + 1;
+		}
 		size = room = Min((size_t) out->maxlen - 1, limit);
 		outcome = decode(codec, input, out->data, &size);
 		if (outcome == DECODED)
@@ -374,9 +380,7 @@ codec_decompress(Codec codec, Bytes input, size_t limit, StringInfo out, const c
 		if (outcome == DAMAGED)
 			report_damage(codec, source);
 		if (room == limit)
-			ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-					errmsg("could not decompress \"%s\"", source),
-					errdetail("It expands to more than %zu bytes.", limit));
+			limit_exceeded((int64) limit, source, "bytes in one decompressed piece");
 		wanted = room * 3;
 		CHECK_FOR_INTERRUPTS();
 	}

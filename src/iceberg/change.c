@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "base/clock.h"
+#include "base/input_limits.h"
 #include "base/properties.h"
 #include "format/codec.h"
 #include "iceberg/change.h"
@@ -174,8 +175,8 @@ add_snapshot(json_t *document, const TableChange *change, int64 now_ms)
 					 json_require_int(snapshot, "sequence-number", file));
 	if (change->base->format_version >= 3)
 		json_put_int(document, "next-row-id",
-					 json_require_int(snapshot, "first-row-id", file) +
-						 json_require_int(snapshot, "added-rows", file));
+					 limit_add_rows(json_require_int(snapshot, "first-row-id", file),
+									json_require_int(snapshot, "added-rows", file), file));
 }
 
 /* How many of the log's entries must go to make room for the base. */

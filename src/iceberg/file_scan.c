@@ -95,6 +95,7 @@ static void
 note_key_columns(FileScan *scan, const DataFile *file)
 {
 	List *ids = data_file_equality_ids(file);
+	SchemaHistory schemas = {scan->head->metadata};
 	ListCell *cell;
 
 	foreach(cell, ids)
@@ -104,7 +105,7 @@ note_key_columns(FileScan *scan, const DataFile *file)
 		if (list_member_int(scan->key_ids, lfirst_int(cell)))
 			continue;
 		scan->key_ids = lappend_int(scan->key_ids, lfirst_int(cell));
-		field = schema_field_ever(scan->head->metadata, lfirst_int(cell));
+		field = schema_field_ever(&schemas, lfirst_int(cell));
 		if (has_sure_bounds(field))
 			scan->key_columns = lappend(scan->key_columns, unconstify(Field *, field));
 	}

@@ -7,6 +7,8 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
+
 #include "base/text.h"
 #include "iceberg/filter.h"
 
@@ -51,6 +53,7 @@ filter_bind(Filter *filter, const Schema *schema)
 {
 	ListCell *cell;
 
+	CHECK_FOR_INTERRUPTS();
 	foreach(cell, filter->parts)
 		filter_bind(lfirst(cell), schema);
 	if (filter->column != NIL)
@@ -169,6 +172,7 @@ may_match(const Filter *filter, const DataFile *file, ColumnMetrics *column)
 {
 	ListCell *cell;
 
+	CHECK_FOR_INTERRUPTS();
 	if (filter->kind == FILTER_AND || filter->kind == FILTER_OR)
 	{
 		bool decisive = filter->kind == FILTER_OR;

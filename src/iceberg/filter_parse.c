@@ -10,6 +10,7 @@
 #include <ctype.h>
 
 #include "base/clock.h"
+#include "base/input_limits.h"
 #include "base/text.h"
 #include "iceberg/filter.h"
 
@@ -85,6 +86,7 @@ take_quoted(Parser *parser, const char *quotes)
 {
 	char quote = *parser->at;
 	StringInfoData text;
+	char *kept;
 
 	if (quote == '\0' || strchr(quotes, quote) == NULL)
 		return NULL;
@@ -97,7 +99,9 @@ take_quoted(Parser *parser, const char *quotes)
 		appendStringInfoChar(&text, *parser->at);
 	}
 	advance(parser, 1);
-	return repalloc(text.data, text.len + 1);
+	kept = pstrdup(text.data);
+	pfree(text.data);
+	return kept;
 }
 
 static char *
@@ -382,6 +386,7 @@ filter_parse(const char *text, int64 now_ms)
 	Parser parser = {text, now_ms};
 	Filter *filter;
 
+	limit_check(strlen(text), LIMIT_FILTER_BYTES, "filter", "bytes");
 	advance(&parser, 0);
 	filter = parse_any_of(&parser);
 	if (*parser.at != '\0')

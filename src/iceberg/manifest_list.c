@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "base/input_limits.h"
 #include "iceberg/manifest_list.h"
 
 enum
@@ -61,7 +62,10 @@ static const AvroWanted summary_fields[SUMMARY_FIELDS] = {
 AvroReader *
 manifest_list_reader(void)
 {
-	return avro_reader_create(list_fields, LIST_FIELDS);
+	AvroReader *reader = avro_reader_create(list_fields, LIST_FIELDS);
+
+	avro_reader_limit(reader, LIMIT_LIST_MANIFESTS, LIMIT_LIST_BYTES);
+	return reader;
 }
 
 static int64
@@ -125,7 +129,8 @@ inline_manifests(const Snapshot *snapshot)
 			.first_row_id = NOT_SET,
 			.npartitions = NOT_SET,
 		};
-		if (manifest->location == NULL)
+		if (manifest->location == NULL ||
+			strlen(manifest->location) != json_string_length(json_array_get(paths, i)))
 			ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
 					errmsg("a manifest of snapshot " INT64_FORMAT " is not a path", snapshot->id));
 		manifests = lappend(manifests, manifest);
@@ -175,6 +180,8 @@ decode_summaries(ManifestFile *manifest, const AvroPlan *plan, AvroCursor cursor
 	manifest->partitions = palloc(0);
 	for (int64 count; (count = avro_read_block_count(&cursor)) > 0;)
 	{
+		limit_check(manifest->npartitions + count, LIMIT_SPEC_FIELDS, cursor.source,
+					"partition fields");
 		manifest->partitions = repalloc(manifest->partitions,
 										sizeof(PartitionSummary) * (manifest->npartitions + count));
 		while (count-- > 0)

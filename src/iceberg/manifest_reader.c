@@ -7,6 +7,7 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "base/input_limits.h"
 #include "base/progress.h"
 #include "base/settings.h"
 #include "base/text.h"
@@ -324,7 +325,8 @@ inherit(Reader *reader, const AvroValue *values, ManifestEntry *entry)
 		return;
 	entry->file.first_row_id = number_or(values[FIRST_ROW_ID], reader->next_row_id);
 	if (!values[FIRST_ROW_ID].present)
-		reader->next_row_id += entry->file.record_count;
+		reader->next_row_id =
+			limit_add_rows(reader->next_row_id, entry->file.record_count, manifest->location);
 }
 
 /* Returns the manifest as its contents show it. */
@@ -348,7 +350,8 @@ read_entries(Reader *reader, int index)
 		if (status < 0 || status >= ENTRY_STATUSES)
 			refuse(reader, "has an entry of the unknown status " INT64_FORMAT, status);
 		seen.files[status]++;
-		seen.rows[status] += Max(number_or(values[RECORD_COUNT], 0), 0);
+		seen.rows[status] = limit_add_rows(
+			seen.rows[status], Max(number_or(values[RECORD_COUNT], 0), 0), seen.location);
 		if (seen.added_snapshot_id == NOT_SET && status != ENTRY_EXISTING)
 			seen.added_snapshot_id = number_or(values[SNAPSHOT_ID], NOT_SET);
 		if (status == ENTRY_DELETED || reader->callback == NULL)

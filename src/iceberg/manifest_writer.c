@@ -6,6 +6,7 @@
 
 #include "utils/memutils.h"
 
+#include "base/input_limits.h"
 #include "base/path.h"
 #include "base/properties.h"
 #include "base/text.h"
@@ -389,7 +390,8 @@ manifest_writer_add(ManifestWriter *writer, const ManifestEntry *entry, EntrySta
 
 	manifest = writer->manifest;
 	manifest->files[status]++;
-	manifest->rows[status] += Max(entry->file.record_count, 0);
+	manifest->rows[status] = limit_add_rows(
+		manifest->rows[status], Max(entry->file.record_count, 0), writer->metadata->file);
 	if (status != ENTRY_DELETED)
 		manifest->min_sequence_number = Min(manifest->min_sequence_number, entry->sequence_number);
 
@@ -496,8 +498,12 @@ manifest_list_write(const ManifestOutput *output, const TableMetadata *metadata,
 		}
 		if (version >= 3 && manifest.content == MANIFEST_DATA && manifest.first_row_id == NOT_SET)
 		{
-			manifest.first_row_id = header.first_row_id + *added_rows;
-			*added_rows += manifest.rows[ENTRY_ADDED] + manifest.rows[ENTRY_EXISTING];
+			int64 rows = limit_add_rows(manifest.rows[ENTRY_ADDED], manifest.rows[ENTRY_EXISTING],
+										metadata->file);
+
+			manifest.first_row_id =
+				limit_add_rows(header.first_row_id, *added_rows, metadata->file);
+			*added_rows = limit_add_rows(*added_rows, rows, metadata->file);
 		}
 		write_list_row(avro_writer_record(avro), &manifest, version);
 	}

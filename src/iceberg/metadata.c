@@ -4,6 +4,9 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
+
+#include "base/input_limits.h"
 #include "base/path.h"
 #include "base/properties.h"
 #include "base/text.h"
@@ -11,7 +14,6 @@
 #include "iceberg/metadata.h"
 
 #define LATEST_FORMAT_VERSION 3
-#define MAX_METADATA_SIZE ((size_t) 512 * 1024 * 1024)
 
 #define damaged(file, ...)                                                                         \
 	ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),                                                \
@@ -26,11 +28,10 @@ metadata_text(Bytes contents, const char *file)
 	if (contents.len >= 2 && memcmp(contents.data, "\x1f\x8b", 2) == 0)
 	{
 		initStringInfo(&text);
-		codec_decompress(CODEC_GZIP, contents, MAX_METADATA_SIZE, &text, file);
+		codec_decompress(CODEC_GZIP, contents, LIMIT_JSON_BYTES, &text, file);
 		contents = (Bytes){text.data, text.len};
 	}
-	if (contents.len > MAX_METADATA_SIZE)
-		damaged(file, "it is larger than %zu bytes", MAX_METADATA_SIZE);
+	limit_check(contents.len, LIMIT_JSON_BYTES, file, "bytes");
 
 	/* An editor's byte order mark, which Java passes over too. */
 	if (contents.len >= 3 && memcmp(contents.data, "\xef\xbb\xbf", 3) == 0)
@@ -216,6 +217,7 @@ metadata_snapshot(const TableMetadata *metadata, int64 id)
 const SnapshotRef *
 metadata_ref(const TableMetadata *metadata, const char *name)
 {
+	CHECK_FOR_INTERRUPTS();
 	for (int i = 0; i < metadata->nrefs; i++)
 	{
 		if (strcmp(metadata->refs[i].name, name) == 0)

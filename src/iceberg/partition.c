@@ -9,6 +9,7 @@
 #include "datatype/timestamp.h"
 #include "port/pg_bitutils.h"
 
+#include "base/input_limits.h"
 #include "base/path.h"
 #include "base/properties.h"
 #include "base/text.h"
@@ -72,11 +73,12 @@ result_type(const SpecField *field)
 }
 
 static Spec *
-parse_spec(const TableMetadata *metadata, const Schema *current, int id, json_t *fields)
+parse_spec(SchemaHistory *schemas, int id, json_t *fields)
 {
-	const char *source = metadata->file;
+	const char *source = schemas->metadata->file;
 	Spec *spec = palloc(sizeof(Spec));
 
+	limit_check(json_array_size(fields), LIMIT_SPEC_FIELDS, source, "partition fields");
 	*spec = (Spec){.id = id, .nfields = (int) json_array_size(fields), .fields_json = fields};
 	spec->fields = palloc0(sizeof(SpecField) * spec->nfields);
 	for (int i = 0; i < spec->nfields; i++)
@@ -89,9 +91,7 @@ parse_spec(const TableMetadata *metadata, const Schema *current, int id, json_t 
 		field->source_id = (int) json_get_int(json, "source-id", NO_FIELD_ID, source);
 		field->name = json_require_string(json, "name", source);
 		field->transform = parse_transform(transform, &field->width);
-		field->source = schema_field(current, field->source_id);
-		if (field->source == NULL)
-			field->source = schema_field_ever(metadata, field->source_id);
+		field->source = schema_field_ever(schemas, field->source_id);
 		field->type = result_type(field);
 
 		if (field->transform == TRANSFORM_UNRECOGNIZED)
@@ -108,20 +108,20 @@ List *
 spec_load_all(const TableMetadata *metadata)
 {
 	const char *source = metadata->file;
-	const Schema *current = schema_current(metadata);
+	SchemaHistory schemas = {metadata, list_make1(schema_current(metadata))};
 	json_t *all = json_get_array(metadata->json, "partition-specs", source);
 	List *specs = NIL;
 
 	if (all == NULL)
-		return list_make1(parse_spec(metadata, current, 0,
-									 json_require_array(metadata->json, "partition-spec", source)));
+		return list_make1(
+			parse_spec(&schemas, 0, json_require_array(metadata->json, "partition-spec", source)));
 	for (size_t i = 0; i < json_array_size(all); i++)
 	{
 		const json_t *json = json_array_get(all, i);
 		int id = (int) json_require_int(json, "spec-id", source);
 
-		specs = lappend(
-			specs, parse_spec(metadata, current, id, json_require_array(json, "fields", source)));
+		specs =
+			lappend(specs, parse_spec(&schemas, id, json_require_array(json, "fields", source)));
 	}
 	return specs;
 }

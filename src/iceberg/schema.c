@@ -6,8 +6,10 @@
 
 #include <math.h>
 
+#include "miscadmin.h"
 #include "utils/uuid.h"
 
+#include "base/input_limits.h"
 #include "base/properties.h"
 #include "base/text.h"
 #include "iceberg/schema.h"
@@ -40,9 +42,8 @@ static void parse_type(Field *field, const json_t *json, int depth, const char *
 static void
 check_depth(int depth, const char *source)
 {
-	if (depth > SCHEMA_MAX_DEPTH)
-		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				errmsg("\"%s\" nests fields more than %d deep", source, SCHEMA_MAX_DEPTH));
+	CHECK_FOR_INTERRUPTS();
+	limit_check(depth, LIMIT_SCHEMA_DEPTH, source, "levels of fields");
 }
 
 /* The number after "prefix" in "name[16]" or "name(9, 2)"; -1 if there is none. */
@@ -114,6 +115,8 @@ add_child(Field *parent, const char *name, int64 id, bool required, const char *
 		.required = required,
 		.parent = parent,
 	};
+	limit_check(strlen(child->full_name), LIMIT_FIELD_NAME_BYTES, source,
+				"bytes in the name of a field");
 	return child;
 }
 
@@ -122,6 +125,7 @@ parse_struct(Field *field, const json_t *json, int depth, const char *source)
 {
 	const json_t *fields = json_require_array(json, "fields", source);
 
+	limit_check(json_array_size(fields), LIMIT_SCHEMA_FIELDS, source, "fields in one struct");
 	field->children = palloc(sizeof(Field) * json_array_size(fields));
 	for (size_t i = 0; i < json_array_size(fields); i++)
 	{
@@ -231,13 +235,23 @@ schema_field(const Schema *schema, int id)
 }
 
 const Field *
-schema_field_ever(const TableMetadata *metadata, int id)
+schema_field_ever(SchemaHistory *history, int id)
 {
-	const Field *field = schema_field(schema_current(metadata), id);
+	const TableMetadata *metadata = history->metadata;
 	json_t *schemas = json_get_array(metadata->json, "schemas", metadata->file);
+	int count = (int) json_array_size(schemas);
+	const Field *field = NULL;
 
-	for (size_t i = json_array_size(schemas); field == NULL && i > 0; i--)
-		field = schema_field(schema_parse(json_array_get(schemas, i - 1), metadata->file), id);
+	for (int i = 0; field == NULL && i <= count; i++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (i == list_length(history->parsed))
+			history->parsed =
+				lappend(history->parsed,
+						i == 0 ? schema_current(metadata)
+							   : schema_parse(json_array_get(schemas, count - i), metadata->file));
+		field = schema_field(list_nth(history->parsed, i), id);
+	}
 	return field;
 }
 
@@ -292,6 +306,7 @@ name_mapping_load(const TableMetadata *metadata)
 const NameMapping *
 name_mapping_child(const NameMapping *parent, const char *name)
 {
+	CHECK_FOR_INTERRUPTS();
 	for (int i = 0; parent != NULL && i < parent->nchildren; i++)
 	{
 		const NameMapping *child = &parent->children[i];

@@ -3,6 +3,7 @@
  *	  A table's schemas as trees of fields, and its name mapping.
  *
  * Everything belongs to the memory context in which it was parsed, and points into the metadata.
+ * The depth of both is limited, so code may recurse over them.
  */
 #ifndef ICEMAINT_SCHEMA_H
 #define ICEMAINT_SCHEMA_H
@@ -14,9 +15,6 @@
 #define FIELD_ID_DELETE_POS 2147483545
 #define FIELD_ID_ROW_ID 2147483540
 #define FIELD_ID_LAST_UPDATED_SEQUENCE_NUMBER 2147483539
-
-/* Deeper schemas and name mappings are refused, so code may recurse over them. */
-#define SCHEMA_MAX_DEPTH 100
 
 typedef enum TypeKind
 {
@@ -91,8 +89,15 @@ extern Schema *schema_current(const TableMetadata *metadata);
 /* At any depth; NULL if there is none. */
 extern const Field *schema_field(const Schema *schema, int id);
 
-/* The field as the current schema has it, or else the newest that does; or NULL. Not cheap. */
-extern const Field *schema_field_ever(const TableMetadata *metadata, int id);
+/* A table's schemas, each of which is parsed when first needed. Begin with only "metadata" set. */
+typedef struct SchemaHistory
+{
+	const TableMetadata *metadata;
+	List *parsed; /* the current one, and then from the newest back */
+} SchemaHistory;
+
+/* The field as the current schema has it, or else the newest that does; or NULL. */
+extern const Field *schema_field_ever(SchemaHistory *history, int id);
 
 /* Is it inside a list or a map? */
 extern bool field_is_repeated(const Field *field);

@@ -8,6 +8,8 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
+
 #include "base/properties.h"
 #include "iceberg/totals.h"
 
@@ -85,6 +87,8 @@ totals_check(const TableMetadata *metadata, const Snapshot *snapshot, const Snap
 			 TallyFunction count, void *arg)
 {
 	Shortfall doubt = {0};
+
+	CHECK_FOR_INTERRUPTS();
 
 	for (ManifestContent content = 0; content < MANIFEST_CONTENTS; content++)
 	{

@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "common/hashfn.h"
+#include "miscadmin.h"
 #include "nodes/bitmapset.h"
 #include "utils/memutils.h"
 
@@ -399,8 +400,11 @@ note_retained_specs(Walk *walk, const List *manifests)
 	ListCell *cell;
 
 	foreach(cell, manifests)
+	{
+		CHECK_FOR_INTERRUPTS();
 		walk->retained_specs =
 			list_append_unique_int(walk->retained_specs, ((Known *) lfirst(cell))->spec_id);
+	}
 	MemoryContextSwitchTo(caller);
 }
 

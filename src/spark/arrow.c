@@ -56,6 +56,13 @@ typedef struct Columns
 	Column items[MAX_COLUMNS];
 } Columns;
 
+typedef struct Body
+{
+	Bytes bytes;
+	Bytes buffers; /* the entries of those that have not been read */
+	uint64 used;
+} Body;
+
 static void
 require(bool condition, const char *otherwise)
 {
@@ -162,21 +169,26 @@ read_schema(Flat schema, json_t *table, Columns *columns)
 		columns->items[i] = read_field(follow(fields.buffer, fields.at + 4 + 4 * i), table);
 }
 
+/* Buffers that overlap would let a small batch stand for a huge one. */
 static Bytes
-next_buffer(Bytes *buffers, Bytes body)
+next_buffer(Body *body)
 {
-	Bytes buffer = slice(body, number_at(*buffers, 0, 8), number_at(*buffers, 8, 8));
+	Bytes buffer =
+		slice(body->bytes, number_at(body->buffers, 0, 8), number_at(body->buffers, 8, 8));
 
-	*buffers = slice(*buffers, BUFFER_SIZE, buffers->len - BUFFER_SIZE);
+	body->buffers = slice(body->buffers, BUFFER_SIZE, body->buffers.len - BUFFER_SIZE);
+	body->used += buffer.len;
+	require(body->used <= body->bytes.len, "its buffers overlap");
 	return buffer;
 }
 
 static void
-read_column(const Column *column, uint64 length, Bytes *buffers, Bytes body)
+read_column(const Column *column, uint64 length, Body *body)
 {
-	Bytes validity = next_buffer(buffers, body);
-	Bytes numbers = next_buffer(buffers, body);
-	Bytes characters = column->is_string ? next_buffer(buffers, body) : (Bytes){0};
+	Bytes validity = next_buffer(body);
+	Bytes numbers = next_buffer(body);
+	Bytes characters = column->is_string ? next_buffer(body) : (Bytes){0};
+	uint64 end = 0;
 
 	for (uint64 row = 0; row < length; row++)
 	{
@@ -187,9 +199,11 @@ read_column(const Column *column, uint64 length, Bytes *buffers, Bytes body)
 			json_append(column->values, json_null());
 		else if (column->is_string)
 		{
-			uint64 end = number_at(numbers, (row + 1) * column->width, column->width);
-			char *text = copy_text(slice(characters, value, end - value));
+			char *text;
 
+			require(value >= end, "its strings overlap");
+			end = number_at(numbers, (row + 1) * column->width, column->width);
+			text = copy_text(slice(characters, value, end - value));
 			json_push_string(column->values, text);
 			pfree(text);
 		}
@@ -199,19 +213,19 @@ read_column(const Column *column, uint64 length, Bytes *buffers, Bytes body)
 }
 
 static void
-read_batch(Flat batch, Bytes body, const Columns *columns)
+read_batch(Flat batch, Bytes bytes, const Columns *columns)
 {
 	uint64 length = field_number(batch, BATCH_LENGTH, 8);
-	Bytes buffers;
+	Body body = {bytes};
 
 	if (length == 0)
 		return;
 	require(columns->count > 0, "it has rows but no columns");
 	require(field_at(batch, BATCH_COMPRESSION) == 0, "it is compressed");
 
-	buffers = elements(field_object(batch, BATCH_BUFFERS), BUFFER_SIZE);
+	body.buffers = elements(field_object(batch, BATCH_BUFFERS), BUFFER_SIZE);
 	for (int i = 0; i < columns->count; i++)
-		read_column(&columns->items[i], length, &buffers, body);
+		read_column(&columns->items[i], length, &body);
 }
 
 void
@@ -227,6 +241,7 @@ arrow_read(Bytes stream, json_t *table)
 		Bytes body;
 		uint64 type;
 
+		CHECK_FOR_INTERRUPTS();
 		require(number_at(stream, at, 4) == CONTINUATION, "it is not an IPC stream");
 		if (size == 0)
 			break;

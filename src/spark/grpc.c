@@ -9,12 +9,12 @@
 #include "utils/memutils.h"
 
 #include "base/http.h"
+#include "base/input_limits.h"
 #include "base/text.h"
 #include "base/url.h"
 #include "spark/grpc.h"
 
 #define PREFIX_SIZE 5
-#define MAX_MESSAGE_SIZE (256 * 1024 * 1024)
 #define WAIT_MS 1000
 
 static Bytes
@@ -64,8 +64,9 @@ deliver(const GrpcCall *call, StringInfo unread, MemoryContext scratch)
 
 		memcpy(&size, prefix + 1, sizeof(size));
 		size = pg_ntoh32(size);
-		if (prefix[0] != 0 || size > MAX_MESSAGE_SIZE)
-			refuse_response(call, "A message is compressed or too large, or this is not gRPC.");
+		if (prefix[0] != 0)
+			refuse_response(call, "A message is compressed, or this is not gRPC.");
+		limit_check(size, LIMIT_GRPC_MESSAGE_BYTES, call->method, "bytes in a gRPC message");
 		if (unread->len - done - PREFIX_SIZE < size)
 			break;
 
@@ -173,6 +174,8 @@ grpc_call(const GrpcService *service, const GrpcCall *call)
 		/* A proxy's error page is text, where a message begins with a flag. */
 		if ((unsigned char) unread.data[0] <= 1)
 			deliver(call, &unread, scratch);
+		else
+			unread.len = 1;
 	}
 	status = status_of(http_stream_response(stream), unread.len > 0);
 	status.message = pstrdup(status.message);

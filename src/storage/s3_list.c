@@ -10,8 +10,10 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "base/input_limits.h"
 #include "base/text.h"
 #include "base/xml.h"
 #include "storage/s3.h"
@@ -123,6 +125,8 @@ key_in(const Page *page, const XmlElement *entry, const char *name)
 		key = url_decode_form(key);
 	if (key == NULL || !text_has_prefix(key, prefix->key))
 		broken(page->request, "has a key that was not asked for");
+	limit_check(strlen(key), LIMIT_S3_KEY_BYTES, ((const S3Call *) page->request->arg)->location,
+				"bytes in a key");
 	return key;
 }
 
@@ -132,6 +136,7 @@ report(const Listing *listing, const char *key, size_t len, FileInfo *file)
 	MemoryContext own;
 	bool wanted;
 
+	CHECK_FOR_INTERRUPTS();
 	file->location = psprintf("%s/%.*s", listing->directory, (int) (len - listing->root_len),
 							  key + listing->root_len);
 	own = MemoryContextSwitchTo(listing->caller);

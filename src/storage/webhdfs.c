@@ -70,6 +70,8 @@ read_done(void *arg, const WebhdfsCall *call, const WebhdfsReply *reply)
 		contents.len = 0;
 	else if (!reply->is_missing)
 		webhdfs_check(call, reply);
+	if (request->length != STORAGE_WHOLE_FILE)
+		contents.len = Min(contents.len, (size_t) request->length);
 	batch->callback(batch->arg, call->index, reply->is_missing ? NULL : &contents);
 }
 
@@ -90,6 +92,9 @@ read_status(const json_t *status, FileInfo *file)
 	int64 modified_ms = json_get_int(status, "modificationTime", 0, SOURCE);
 
 	file->size = json_require_int(status, "length", SOURCE);
+	if (file->size < 0)
+		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
+				errmsg(SOURCE " gives %s a negative length", file->location));
 	file->modified_ms = modified_ms > 0 ? modified_ms : STORAGE_UNKNOWN_TIME;
 	file->is_directory = strcmp(type, "DIRECTORY") == 0;
 	return file->is_directory || strcmp(type, "FILE") == 0;

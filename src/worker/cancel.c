@@ -30,8 +30,8 @@ typedef struct Call
 	void *arg;
 } Call;
 
-static void
-interrupt(void)
+void
+cancel_interrupt(void)
 {
 	if (!interruptible)
 		return;
@@ -47,7 +47,7 @@ handle_cancel(SIGNAL_ARGS)
 	int saved_errno = errno;
 
 	if (postgres_signal_arg == SIGINT || slots_cancelled_operation() == current_operation)
-		interrupt();
+		cancel_interrupt();
 	errno = saved_errno;
 }
 
@@ -56,7 +56,7 @@ cancel_install_handlers(void)
 {
 	pqsignal(SIGINT, handle_cancel);
 	pqsignal(CANCEL_SIGNAL, handle_cancel);
-	time_limit = RegisterTimeout(USER_TIMEOUT, interrupt);
+	time_limit = RegisterTimeout(USER_TIMEOUT, cancel_interrupt);
 }
 
 static void

@@ -14,6 +14,9 @@ extern void cancel_install_handlers(void);
 extern ErrorData *cancel_catch(int64 operation_id, void (*body)(void *arg), void *arg,
 							   bool *cancelled);
 
+/* For signal handlers: interrupts the body that is running, if one is. */
+extern void cancel_interrupt(void);
+
 /* Like db_catch, but "body" is interrupted after so long. */
 extern ErrorData *cancel_catch_within(int ms, void (*body)(void *arg), void *arg);
 

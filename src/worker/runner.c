@@ -14,6 +14,7 @@
 #include "worker/cancel.h"
 #include "worker/expand.h"
 #include "worker/failure.h"
+#include "worker/memory_limit.h"
 #include "worker/runner.h"
 
 /* People cancel when a store hangs, and then the clean-up would hang too. */
@@ -198,7 +199,10 @@ runner_run(Work *work, Progress *progress)
 	if (work->kind == WORK_TASK && (work->cancelled || work->attempt > MAX_ATTEMPTS))
 		return stop_task(&run);
 
+	memory_limit_begin();
 	error = cancel_catch(work->operation_id, bodies[work->kind], &run, &run.cancelled);
+	if (memory_limit_end(error))
+		run.cancelled = false;
 	if (error != NULL)
 		run.report.outcome =
 			run.cancelled ? (Outcome){STATUS_CANCELLED} : describe_error(&run, error);

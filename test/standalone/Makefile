@@ -1,25 +1,68 @@
-# Builds the programs of this directory under the sanitizers: make -C test/standalone OUT=directory
+# Builds "formats" and "fuzz" under the sanitizers, from one set of objects:
+#   make -C test/standalone OUT=directory [OPTIMIZE=-O0] directory/fuzz
 
 PG_CONFIG ?= pg_config
+CC = $(notdir $(firstword $(wildcard /usr/bin/clang-14 /usr/bin/clang-19) clang))
+OPTIMIZE = -O1
 SRC = ../../src
-LIBRARIES = libdeflate libzstd liblz4 libbrotlienc libbrotlidec libxxhash jansson
+LIBRARIES = jansson libdeflate libzstd liblz4 libbrotlienc libbrotlidec libxxhash libcurl \
+	libxml-2.0 libcrypto libprotobuf-c libpq
 
-CPPFLAGS := -D_GNU_SOURCE -I$(SRC) -isystem $(shell $(PG_CONFIG) --includedir-server) -MMD \
-	$(shell pkg-config --cflags $(LIBRARIES))
-CFLAGS = -std=gnu11 -Og -g1 -Wall -Werror -fno-strict-aliasing -ffunction-sections \
-	-fsanitize=address,undefined -fno-sanitize-recover=all
+CPPFLAGS := -D_GNU_SOURCE -I$(OUT) -I$(SRC) -I. -MMD \
+	-isystem $(shell $(PG_CONFIG) --includedir-server) $(shell pkg-config --cflags $(LIBRARIES))
+SANITIZE = -fsanitize=address,undefined -fno-sanitize-recover=all
+GUIDE = -fsanitize=fuzzer-no-link -fno-sanitize-coverage=stack-depth
+CFLAGS = -std=gnu11 $(OPTIMIZE) -gline-tables-only -Wall -Werror -Wno-missing-braces \
+	-Wno-ignored-attributes \
+	-fno-strict-aliasing -fno-omit-frame-pointer -fno-pie -ffunction-sections $(SANITIZE) $(GUIDE)
+WRAPPED = getaddrinfo freeaddrinfo socket connect getsockopt send recv
+ABSENT = OpenTemporaryFile FileWrite FileWriteV FileGetRawDesc FileClose errcode_for_file_access
 LDLIBS := -L$(shell $(PG_CONFIG) --pkglibdir) -L$(shell $(PG_CONFIG) --libdir) -lpgcommon -lpgport \
-	$(shell pkg-config --libs $(LIBRARIES)) -lsnappy -lm \
-	-Wl,--gc-sections -Wl,--wrap=enlargeStringInfo
+	$(shell pkg-config --libs $(LIBRARIES)) -lsnappy -lm -no-pie \
+	-Wl,--gc-sections -Wl,-z,start-stop-gc -Wl,--wrap=enlargeStringInfo
 
-vpath %.c $(SRC)/base $(SRC)/format $(SRC)/format/parquet
-FORMATS = formats.c shim.c text.c codec.c thrift.c puffin.c \
-	$(notdir $(wildcard $(SRC)/format/parquet/*.c))
+PRODUCT = $(filter-out %/file_scan.c %/replacement.c %/catalog_settings.c %.pb-c.c, \
+	$(wildcard $(addprefix $(SRC)/, format/*.c format/*/*.c iceberg/*.c iceberg/*/*.c spark/*.c \
+		catalog/hive*.c catalog/rest*.c storage/s3*.c storage/webhdfs*.c \
+		$(addsuffix .c, api/schedule catalog/object_name catalog/sql_uri catalog/target \
+			storage/aws_config storage/aws_sign storage/storage \
+			$(addprefix base/, clock http input_limits json path properties settings text url xml)))))
+objects = $(patsubst %.c,$(OUT)/%.o,$(1:$(SRC)/%=%))
+SHIM = $(call objects,lists.c shim.c transcode.c)
+TARGETS = $(call objects,$(notdir $(wildcard ../fuzz/*.c)))
+FUZZ = $(SHIM) $(TARGETS) $(call objects,$(PRODUCT) spark/connect.pb-c.c)
+FORMATS = $(SHIM) $(call objects,formats.c base/input_limits.c base/text.c format/codec.c \
+	format/puffin.c format/thrift.c $(wildcard $(SRC)/format/parquet/*.c))
 
-$(OUT)/formats: $(FORMATS:%.c=$(OUT)/%.o)
-	$(CC) $(CFLAGS) $^ $(LDLIBS) -o $@
+# Only the product's code guides the fuzzer.
+$(SHIM) $(TARGETS) $(OUT)/formats.o: GUIDE =
+$(OUT)/shim.o $(OUT)/mutate.o: SANITIZE =
 
-$(OUT)/%.o: %.c
+vpath %.c $(SRC) ../fuzz
+
+$(OUT)/fuzz: $(FUZZ)
+	$(CC) -fsanitize=fuzzer,address,undefined $^ $(LDLIBS) $(WRAPPED:%=-Wl,--wrap=%) \
+		$(ABSENT:%=-Wl,--defsym=%=server_lacks) -o $@
+
+$(OUT)/formats: $(FORMATS)
+	$(CC) -fsanitize=address,undefined $^ $(LDLIBS) -o $@
+
+$(OUT)/spark/connect.pb-c.c: $(SRC)/spark/connect.proto
+	@mkdir -p $(OUT)
+	protoc-c --proto_path=$(SRC) --c_out=$(OUT) $<
+
+$(OUT)/spark/connect.pb-c.o: $(OUT)/spark/connect.pb-c.c
 	$(CC) $(CPPFLAGS) $(CFLAGS) -c $< -o $@
 
--include $(wildcard $(OUT)/*.d)
+$(OUT)/%.o: %.c | $(OUT)/spark/connect.pb-c.c
+	@mkdir -p $(@D)
+	$(CC) $(CPPFLAGS) $(CFLAGS) -c $< -o $@
+
+.PHONY: tidy
+tidy: $(patsubst %.c,$(OUT)/%.tidy,$(notdir $(wildcard *.c ../fuzz/*.c)))
+
+$(OUT)/%.tidy: %.c $(wildcard *.h ../fuzz/*.h) ../../.clang-tidy | $(OUT)/spark/connect.pb-c.c
+	$(CLANG_TIDY) --quiet $< -- -std=gnu11 $(filter-out -MMD,$(CPPFLAGS))
+	@touch $@
+
+-include $(FUZZ:.o=.d) $(OUT)/formats.d

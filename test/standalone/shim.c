@@ -1,15 +1,16 @@
 /*
  * shim.c
- *	  Memory contexts, errors and lists, in the least form that the parsers can use.
+ *	  Memory contexts, errors and interrupts, in the least form that the parsers can use.
+ *
+ * It is compiled without the sanitizers, and so may touch the headers that it forbids to the rest.
  */
 #include "postgres.h"
 
-#include <setjmp.h>
+#include <sanitizer/asan_interface.h>
 
 #include "lib/ilist.h"
 #include "lib/stringinfo.h"
 #include "miscadmin.h"
-#include "nodes/pg_list.h"
 #include "utils/memutils.h"
 
 #include "shim.h"
@@ -19,6 +20,7 @@ typedef struct Context
 	dlist_node sibling;
 	dlist_head children;
 	dlist_head chunks;
+	MemoryContextCallback *callbacks;
 	size_t size;
 } Context;
 
@@ -30,14 +32,35 @@ typedef struct Chunk
 } Chunk;
 
 MemoryContext CurrentMemoryContext;
+MemoryContext TopMemoryContext;
+sigjmp_buf *PG_exception_stack;
+ErrorContextCallback *error_context_stack;
 volatile sig_atomic_t InterruptPending;
+volatile sig_atomic_t QueryCancelPending;
+volatile sig_atomic_t ProcDiePending;
+volatile uint32 InterruptHoldoffCount;
+volatile uint32 QueryCancelHoldoffCount;
+volatile uint32 CritSectionCount;
 
-static jmp_buf on_error;
+size_t shim_memory_limit = SIZE_MAX;
+
+static size_t memory_used;
+static int64 checks_left;
 static char error_text[4096];
+static ErrorData error = {.message = error_text + 1};
+
+void
+shim_cancel_after(int64 checks)
+{
+	InterruptPending = true;
+	checks_left = checks;
+}
 
 void
 ProcessInterrupts(void)
 {
+	if (InterruptHoldoffCount == 0 && checks_left-- <= 0)
+		ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED), errmsg("cancelled"));
 }
 
 MemoryContext
@@ -58,11 +81,21 @@ void
 MemoryContextReset(MemoryContext handle)
 {
 	Context *context = (Context *) handle;
+	dlist_node *end = &context->children.head;
 
-	while (!dlist_is_empty(&context->children))
-		MemoryContextDelete((MemoryContext) dlist_head_node(&context->children));
-	while (!dlist_is_empty(&context->chunks))
-		pfree((Chunk *) dlist_head_node(&context->chunks) + 1);
+	for (dlist_node *child = end->next, *next; child != end; child = next)
+	{
+		next = child->next;
+		MemoryContextDelete((MemoryContext) child);
+	}
+	for (; context->callbacks != NULL; context->callbacks = context->callbacks->next)
+		context->callbacks->func(context->callbacks->arg);
+	end = &context->chunks.head;
+	for (dlist_node *chunk = end->next, *next; chunk != end; chunk = next)
+	{
+		next = chunk->next;
+		pfree((Chunk *) chunk + 1);
+	}
 }
 
 void
@@ -78,31 +111,72 @@ MemoryContextMemAllocated(MemoryContext handle, bool recurse)
 {
 	Context *context = (Context *) handle;
 	Size size = context->size;
-	dlist_iter child;
+	dlist_node *end = &context->children.head;
 
-	dlist_foreach(child, &context->children) size +=
-		recurse ? MemoryContextMemAllocated((MemoryContext) child.cur, true) : 0;
+	for (dlist_node *child = end->next; recurse && child != end; child = child->next)
+		size += MemoryContextMemAllocated((MemoryContext) child, true);
 	return size;
+}
+
+void
+MemoryContextRegisterResetCallback(MemoryContext context, MemoryContextCallback *callback)
+{
+	callback->next = ((Context *) context)->callbacks;
+	((Context *) context)->callbacks = callback;
+}
+
+void
+MemoryContextSetParent(MemoryContext context, MemoryContext parent)
+{
+	dlist_move_head(&((Context *) parent)->children, &((Context *) context)->sibling);
+}
+
+void *
+MemoryContextAllocExtended(MemoryContext context, Size size, int flags)
+{
+	Chunk *chunk;
+
+	if (flags & MCXT_ALLOC_HUGE ? !AllocHugeSizeIsValid(size) : !AllocSizeIsValid(size))
+		elog(ERROR, "invalid memory alloc request size %zu", size);
+	if (size > shim_memory_limit - memory_used)
+	{
+		if (flags & MCXT_ALLOC_NO_OOM)
+			return NULL;
+		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));
+	}
+	chunk =
+		flags & MCXT_ALLOC_ZERO ? calloc(1, sizeof(Chunk) + size) : malloc(sizeof(Chunk) + size);
+	chunk->context = (Context *) context;
+	chunk->size = size;
+	chunk->context->size += size;
+	memory_used += size;
+	dlist_push_head(&chunk->context->chunks, &chunk->node);
+	__asan_poison_memory_region(chunk, sizeof(Chunk));
+	return chunk + 1;
 }
 
 void *
 MemoryContextAlloc(MemoryContext context, Size size)
 {
-	Chunk *chunk;
+	return MemoryContextAllocExtended(context, size, 0);
+}
 
-	if (!AllocSizeIsValid(size))
-		elog(ERROR, "invalid memory alloc request size %zu", size);
-	chunk = malloc(sizeof(Chunk) + size);
-	*chunk = (Chunk){.context = (Context *) context, .size = size};
-	chunk->context->size += size;
-	dlist_push_head(&chunk->context->chunks, &chunk->node);
-	return chunk + 1;
+void *
+MemoryContextAllocHuge(MemoryContext context, Size size)
+{
+	return MemoryContextAllocExtended(context, size, MCXT_ALLOC_HUGE);
+}
+
+void *
+palloc_extended(Size size, int flags)
+{
+	return MemoryContextAllocExtended(CurrentMemoryContext, size, flags);
 }
 
 void *
 MemoryContextAllocZero(MemoryContext context, Size size)
 {
-	return memset(MemoryContextAlloc(context, size), 0, size);
+	return MemoryContextAllocExtended(context, size, MCXT_ALLOC_ZERO);
 }
 
 char *
@@ -142,6 +216,7 @@ pfree(void *pointer)
 	Chunk *chunk = (Chunk *) pointer - 1;
 
 	chunk->context->size -= chunk->size;
+	memory_used -= chunk->size;
 	dlist_delete(&chunk->node);
 	free(chunk);
 }
@@ -175,29 +250,14 @@ __wrap_enlargeStringInfo(StringInfo string, int needed)
 	string->maxlen = (int) size;
 }
 
-List *
-lappend(List *list, void *item)
-{
-	if (list == NIL)
-	{
-		list = palloc0(sizeof(List));
-		list->type = T_List;
-		list->elements = palloc(0);
-	}
-	if (list->length == list->max_length)
-	{
-		list->max_length = 2 * list->length + 1;
-		list->elements = repalloc(list->elements, list->max_length * sizeof(ListCell));
-	}
-	lfirst(&list->elements[list->length++]) = item;
-	return list;
-}
-
 bool
 errstart(int level, const char *domain)
 {
+	if (level < ERROR)
+		return false;
 	error_text[0] = '\0';
-	return level >= ERROR;
+	error.sqlerrcode = ERRCODE_INTERNAL_ERROR;
+	return true;
 }
 
 bool
@@ -209,12 +269,22 @@ errstart_cold(int level, const char *domain)
 void
 errfinish(const char *file, int line, const char *function)
 {
-	longjmp(on_error, 1);
+	error.filename = file;
+	error.lineno = line;
+	InterruptHoldoffCount = 0;
+	pg_re_throw();
+}
+
+void
+pg_re_throw(void)
+{
+	siglongjmp(*PG_exception_stack, 1);
 }
 
 int
 errcode(int code)
 {
+	error.sqlerrcode = code;
 	return 0;
 }
 
@@ -236,17 +306,33 @@ ADDS_TO_ERROR(errmsg_internal)
 ADDS_TO_ERROR(errdetail)
 ADDS_TO_ERROR(errhint)
 
-const char *
-shim_run(void (*work)(void *arg), void *arg)
+const ErrorData *
+shim_catch(void (*work)(void *arg), void *arg)
 {
-	MemoryContext context = AllocSetContextCreate(NULL, "shim", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = CurrentMemoryContext;
+	const ErrorData *volatile caught = NULL;
 
-	CurrentMemoryContext = context;
-	if (setjmp(on_error) == 0)
+	PG_TRY();
 	{
 		work(arg);
-		error_text[0] = '\0';
 	}
-	MemoryContextDelete(context);
-	return error_text[0] != '\0' ? error_text + 1 : NULL;
+	PG_CATCH();
+	{
+		caught = &error;
+	}
+	PG_END_TRY();
+	CurrentMemoryContext = caller;
+	return caught;
+}
+
+const ErrorData *
+shim_run(void (*work)(void *arg), void *arg)
+{
+	const ErrorData *caught;
+
+	TopMemoryContext = AllocSetContextCreate(NULL, "shim", ALLOCSET_DEFAULT_SIZES);
+	CurrentMemoryContext = TopMemoryContext;
+	caught = shim_catch(work, arg);
+	MemoryContextDelete(TopMemoryContext);
+	return caught;
 }

@@ -44,6 +44,7 @@ struct ColumnReader
 	int64 end_row;
 	int64 next_page;
 	int dictionary_size; /* -1 without one */
+	int batch_size;		 /* smaller if the dictionary has huge values */
 
 	int page_entries;
 	RleDecoder rep;
@@ -149,6 +150,17 @@ load_contents(ColumnReader *reader, const PageHeader *header, StringInfo out)
 	return true;
 }
 
+/* Nothing serves interrupts within a batch, and each of its entries may name the longest value. */
+static int
+batch_size_for(const ParquetNode *column, const Bytes *dictionary, int count)
+{
+	size_t longest = PARQUET_MAX_PAGE_SIZE / BATCH_SIZE;
+
+	for (int i = 0; i < count && column_has_views(column); i++)
+		longest = Max(longest, dictionary[i].len);
+	return (int) (PARQUET_MAX_PAGE_SIZE / longest);
+}
+
 static bool
 load_dictionary(ColumnReader *reader, const PageHeader *header)
 {
@@ -174,6 +186,8 @@ load_dictionary(ColumnReader *reader, const PageHeader *header)
 	if (!plain_read(column, &plain, reader->dictionary.data, header->nentries))
 		damaged(reader, "the dictionary is cut short");
 	reader->dictionary_size = header->nentries;
+	reader->batch_size =
+		batch_size_for(column, (const Bytes *) reader->dictionary.data, header->nentries);
 	return true;
 }
 
@@ -406,6 +420,7 @@ column_reader_open(ColumnReader *reader, ParquetFile *file, const RowGroup *grou
 	reader->end_row = bookmark->rows + nrows;
 	reader->next_page = reader->chunk->offset;
 	reader->dictionary_size = -1;
+	reader->batch_size = BATCH_SIZE;
 	reader->page_entries = reader->ahead_start = reader->ahead_end = 0;
 	reader->spare.start = reader->spare.end = 0;
 	if (bookmark->page_offset != 0 && file->refusal == NULL)
@@ -455,8 +470,9 @@ column_reader_next(ColumnReader *reader, Batch *batch)
 	{
 		if (bookmark->entries_in_page == reader->page_entries && !next_page(reader))
 			return false;
-		count = take_rows(reader, batch->rep,
-						  Min(reader->page_entries - bookmark->entries_in_page, BATCH_SIZE));
+		count =
+			take_rows(reader, batch->rep,
+					  Min(reader->page_entries - bookmark->entries_in_page, reader->batch_size));
 	}
 	if (count > 0)
 		read_entries(reader, batch, count);

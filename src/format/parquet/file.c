@@ -11,6 +11,7 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "base/input_limits.h"
 #include "format/parquet/footer.h"
 #include "format/parquet/format.h"
 
@@ -18,7 +19,6 @@
 #define TRAILER_SIZE (sizeof(uint32) + PARQUET_MAGIC_SIZE)
 #define TAIL_SIZE ((int64) 64 * 1024)
 #define PIECE_SIZE ((int64) 4 * 1024 * 1024)
-#define MAX_FOOTER_SIZE ((uint32) 256 * 1024 * 1024)
 #define MAX_AHEAD 256		/* files */
 #define WHOLE_FILES_AHEAD 4 /* a file comes whole if the budget has room for this many */
 
@@ -183,8 +183,14 @@ read_footer(ParquetFile *file)
 	}
 	if (memcmp(trailer.data + sizeof(len), PARQUET_MAGIC, PARQUET_MAGIC_SIZE) != 0)
 		parquet_file_damaged(file, "It does not end in a footer at its recorded size.");
-	if (len > footer_end - PARQUET_MAGIC_SIZE || len > MAX_FOOTER_SIZE)
+	if (len > footer_end - PARQUET_MAGIC_SIZE)
 		parquet_file_damaged(file, "The length of its footer is impossible.");
+	if (len > LIMIT_PARQUET_FOOTER_BYTES)
+	{
+		parquet_file_refuse(file, "its footer has more than " INT64_FORMAT " bytes",
+							LIMIT_PARQUET_FOOTER_BYTES);
+		return;
+	}
 
 	file->data_end = footer_end - len;
 	parquet_footer_read(file, parquet_file_bytes(file, &spare, file->data_end, len, 0));

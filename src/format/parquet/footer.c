@@ -9,6 +9,7 @@
 
 #include "common/int.h"
 
+#include "base/input_limits.h"
 #include "format/parquet/footer.h"
 #include "format/parquet/format.h"
 
@@ -76,12 +77,12 @@ read_chunk(ParquetFile *file, ThriftReader *reader, RowGroup *group, ColumnChunk
 	}
 }
 
-/* Enters a list of structs, and allocates an item for each. */
+/* Enters a list of structs, and allocates an item for each. "room" is for all lists together. */
 static void *
-begin_list(ThriftReader *reader, size_t least_size, size_t item_size, int *count)
+begin_list(ThriftReader *reader, size_t least_size, size_t item_size, int *count, int64 *room)
 {
 	*count = thrift_read_list(reader, THRIFT_STRUCT);
-	if (*count * least_size > reader->rest.len)
+	if (*count * least_size > reader->rest.len || (*room -= *count) < 0)
 	{
 		thrift_reject(reader);
 		*count = 0;
@@ -90,7 +91,7 @@ begin_list(ThriftReader *reader, size_t least_size, size_t item_size, int *count
 }
 
 static void
-read_group(ParquetFile *file, ThriftReader *reader, RowGroup *group)
+read_group(ParquetFile *file, ThriftReader *reader, RowGroup *group, int64 *room)
 {
 	ThriftField field = {0};
 
@@ -99,7 +100,7 @@ read_group(ParquetFile *file, ThriftReader *reader, RowGroup *group)
 		if (field.id == 1 && group->chunks == NULL)
 		{
 			group->chunks =
-				begin_list(reader, LEAST_CHUNK_SIZE, sizeof(ColumnChunk), &group->nchunks);
+				begin_list(reader, LEAST_CHUNK_SIZE, sizeof(ColumnChunk), &group->nchunks, room);
 			for (int i = 0; i < group->nchunks; i++)
 				read_chunk(file, reader, group, &group->chunks[i]);
 		}
@@ -140,16 +141,19 @@ parquet_footer_read(ParquetFile *file, Bytes footer)
 {
 	ThriftReader reader = thrift_reader(THRIFT_COMPACT, footer);
 	ThriftField field = {0};
+	int64 room = LIMIT_PARQUET_CHUNKS;
+	bool too_large = false;
 
 	while (thrift_next_field(&reader, &field))
 	{
 		if (field.id == 2 && file->schema == NULL)
-			file->schema = parquet_schema_read(&reader);
+			file->schema = parquet_schema_read(&reader, &too_large);
 		else if (field.id == 4 && file->groups == NULL)
 		{
-			file->groups = begin_list(&reader, LEAST_GROUP_SIZE, sizeof(RowGroup), &file->ngroups);
+			file->groups =
+				begin_list(&reader, LEAST_GROUP_SIZE, sizeof(RowGroup), &file->ngroups, &room);
 			for (int i = 0; i < file->ngroups; i++)
-				read_group(file, &reader, &file->groups[i]);
+				read_group(file, &reader, &file->groups[i], &room);
 		}
 		else
 		{
@@ -158,7 +162,13 @@ parquet_footer_read(ParquetFile *file, Bytes footer)
 			thrift_skip(&reader);
 		}
 	}
-	if (reader.status != THRIFT_OK || file->schema == NULL || file->groups == NULL)
+	if (too_large)
+		parquet_file_refuse(file, "its schema has more than %d levels or %d fields",
+							PARQUET_MAX_DEPTH, LIMIT_PARQUET_FIELDS);
+	else if (room < 0)
+		parquet_file_refuse(file, "it has more than %d row groups and column chunks",
+							LIMIT_PARQUET_CHUNKS);
+	else if (reader.status != THRIFT_OK || file->schema == NULL || file->groups == NULL)
 		parquet_file_damaged(file, "Its footer is malformed.");
 	for (int i = 0; i < file->ngroups && file->refusal == NULL; i++)
 		check_group(file, &file->groups[i]);

@@ -5,13 +5,14 @@
 #ifndef ICEMAINT_PARQUET_FORMAT_H
 #define ICEMAINT_PARQUET_FORMAT_H
 
+#include "base/input_limits.h"
 #include "format/codec.h"
 
 #define PARQUET_MAGIC "PAR1"
 #define PARQUET_MAGIC_SIZE 4
 
 /* A page that is or decodes to more is refused. */
-#define PARQUET_MAX_PAGE_SIZE ((size_t) 512 * 1024 * 1024)
+#define PARQUET_MAX_PAGE_SIZE ((size_t) LIMIT_PARQUET_PAGE_BYTES)
 
 /* Bit-packed data is read a word at a time, so this many readable bytes must follow it. */
 #define PARQUET_PADDING 16

@@ -6,9 +6,9 @@
  */
 #include "postgres.h"
 
+#include "base/input_limits.h"
 #include "format/parquet/schema.h"
 
-#define MAX_NODES 1000000
 #define NO_CONVERTED_TYPE (-1)
 
 /* The older annotations, by their numbers. Each is written beside the logical type it equals. */
@@ -188,10 +188,11 @@ read_element(ThriftReader *reader, ParquetNode *node)
 
 /* "unclaimed" counts the elements that no group has named as a child yet. */
 static void
-read_subtree(ThriftReader *reader, ParquetNode *node, int depth, int *unclaimed)
+read_subtree(ThriftReader *reader, ParquetNode *node, int depth, int *unclaimed, bool *too_large)
 {
 	read_element(reader, node);
-	if (node->nchildren < 0 || node->nchildren > *unclaimed || depth > PARQUET_MAX_DEPTH ||
+	*too_large |= depth > PARQUET_MAX_DEPTH;
+	if (node->nchildren < 0 || node->nchildren > *unclaimed || *too_large ||
 		(uint32) node->type > PARQUET_GROUP || (node->type == PARQUET_FIXED && node->width < 1) ||
 		(depth > 0 && (uint32) node->repetition > PARQUET_REPEATED))
 		thrift_reject(reader);
@@ -201,18 +202,17 @@ read_subtree(ThriftReader *reader, ParquetNode *node, int depth, int *unclaimed)
 	*unclaimed -= node->nchildren;
 	node->children = palloc(node->nchildren * sizeof(ParquetNode));
 	for (int i = 0; i < node->nchildren && reader->status == THRIFT_OK; i++)
-		read_subtree(reader, &node->children[i], depth + 1, unclaimed);
+		read_subtree(reader, &node->children[i], depth + 1, unclaimed, too_large);
 }
 
 ParquetSchema *
-parquet_schema_read(ThriftReader *reader)
+parquet_schema_read(ThriftReader *reader, bool *too_large)
 {
 	ParquetNode *root = palloc(sizeof(ParquetNode));
 	int unclaimed = thrift_read_list(reader, THRIFT_STRUCT) - 1;
 
-	if (unclaimed >= MAX_NODES)
-		thrift_reject(reader);
-	read_subtree(reader, root, 0, &unclaimed);
+	*too_large = unclaimed > LIMIT_PARQUET_FIELDS;
+	read_subtree(reader, root, 0, &unclaimed, too_large);
 	if (unclaimed != 0 || root->type != PARQUET_GROUP)
 		thrift_reject(reader);
 	return reader->status == THRIFT_OK ? parquet_schema_create(root) : NULL;

@@ -101,8 +101,11 @@ typedef struct ParquetSchema
 
 extern ParquetSchema *parquet_schema_create(ParquetNode *root);
 
-/* The footer's list of schema elements. Reading returns NULL if the reader has failed. */
-extern ParquetSchema *parquet_schema_read(ThriftReader *reader);
+/*
+ * The footer's list of schema elements. Reading returns NULL if the reader has failed, and sets
+ * "too_large" if that is for the schema's depth or size.
+ */
+extern ParquetSchema *parquet_schema_read(ThriftReader *reader, bool *too_large);
 extern void parquet_schema_write(ThriftWriter *writer, int id, const ParquetSchema *schema);
 
 /* The names from the root down, as a list of strings or joined by dots. */

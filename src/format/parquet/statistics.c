@@ -16,6 +16,7 @@
 #define FIRST_SURROGATE 0xd800
 #define AFTER_SURROGATES 0xe000
 #define LAST_CODE_POINT 0x10ffff
+#define UUID_WIDTH 16
 #define NO_BOUND ((Bytes){NULL, 0})
 
 int
@@ -41,8 +42,10 @@ has_known_order(const ParquetNode *column)
 {
 	LogicalKind kind = column->logical.kind;
 
+	if (kind == LOGICAL_UUID)
+		return column->type == PARQUET_FIXED && column->width == UUID_WIDTH;
 	return column->type != PARQUET_INT96 && !column->logical.is_unsigned && kind != LOGICAL_OTHER &&
-		   kind <= LOGICAL_UUID && !(kind == LOGICAL_DECIMAL && column->type == PARQUET_BYTE_ARRAY);
+		   kind < LOGICAL_UUID && !(kind == LOGICAL_DECIMAL && column->type == PARQUET_BYTE_ARRAY);
 }
 
 /* An integer that sorts as the value does. False for NaN. */

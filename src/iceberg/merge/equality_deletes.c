@@ -53,11 +53,13 @@ typedef struct EqualityScan
 static const char *
 find_fields(const TableMetadata *metadata, KeyColumns *columns)
 {
+	SchemaHistory schemas = {metadata};
+
 	columns->count = list_length(columns->ids);
 	columns->fields = palloc(columns->count * sizeof(Field *));
 	for (int i = 0; i < columns->count; i++)
 	{
-		const Field *field = schema_field_ever(metadata, list_nth_int(columns->ids, i));
+		const Field *field = schema_field_ever(&schemas, list_nth_int(columns->ids, i));
 		ParquetNode column;
 
 		if (field == NULL)

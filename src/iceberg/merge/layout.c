@@ -4,12 +4,16 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
+
 #include "base/properties.h"
+#include "base/settings.h"
 #include "iceberg/merge/layout.h"
 
 #define MEGABYTES(count) ((int64) (count) << 20)
 #define PARQUET_PROPERTY(name) "write.parquet." name
 #define LINEAGE_VERSION 3
+#define GROUP_SHARE_OF_MEMORY_LIMIT 4 /* the open row group is held in memory */
 #define LEAST_PAGE_MEMORY 8192
 #define UNPAGED_ROW_SIZE 16 /* about what its levels and dictionary number take */
 #define CLOCK_COLUMN(kind, time_unit, utc)                                                         \
@@ -173,6 +177,7 @@ add_field(LayoutBuilder *builder, ParquetNode *group, const Field *field)
 {
 	ParquetNode *node = &group->children[group->nchildren++];
 
+	CHECK_FOR_INTERRUPTS();
 	build_node(builder, node, field);
 	node->name = column_name(field);
 	node->id = field->id == NO_FIELD_ID ? PARQUET_NO_ID : field->id;
@@ -286,6 +291,8 @@ read_options(Layout *layout, const json_t *properties)
 												 MEGABYTES(2), MEGABYTES(128));
 	layout->row_group_size = positive_property(properties, PARQUET_PROPERTY("row-group-size-bytes"),
 											   MEGABYTES(128), PG_INT32_MAX);
+	layout->row_group_size =
+		Min(layout->row_group_size, settings_memory_allowed() / GROUP_SHARE_OF_MEMORY_LIMIT);
 	for (int i = 0; i < layout->parquet->ncolumns; i++)
 	{
 		columns[i] = column_options(properties, layout->fields[i]->full_name);

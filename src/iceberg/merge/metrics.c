@@ -7,6 +7,8 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
+
 #include "base/properties.h"
 #include "base/text.h"
 #include "iceberg/merge/conversion.h"
@@ -118,6 +120,7 @@ metrics_modes(const TableMetadata *metadata, const Layout *layout)
 		const Field *field = layout->fields[i];
 		bool is_raised = usual <= METRICS_COUNTS && list_member_int(favoured, field->id);
 
+		CHECK_FOR_INTERRUPTS();
 		modes[i] =
 			mode_property(properties, psprintf(METRICS_PROPERTY("column.%s"), field->full_name),
 						  is_raised ? USUAL_MODE : usual);

@@ -1,0 +1,84 @@
+/*
+ * target_replies.c
+ *	  The replies of S3, WebHDFS and a REST catalog. The first part chooses what is asked of which.
+ */
+#include "postgres.h"
+
+#include "base/text.h"
+
+#include "catalogs.h"
+#include "fuzz.h"
+
+#define STORAGE                                                                                    \
+	"{\"s3.endpoint\":\"http://s3.invalid\",\"s3.access-key-id\":\"id\","                          \
+	"\"s3.secret-access-key\":\"key\",\"s3.retry.num-retries\":1,"                                 \
+	"\"icemaint.webhdfs-uri\":\"http://a.invalid,http://b.invalid\","                              \
+	"\"hdfs.delegation-token\":\"token\"}"
+#define REST                                                                                       \
+	"{\"uri\":\"http://rest.invalid\",\"credential\":\"id:secret\",\"rest.client.max-retries\":1}"
+
+typedef enum Question
+{
+	LIST_FILES,
+	STAT_FILES,
+	READ_FILES,
+	WRITE_FILES,
+	DELETE_FILES,
+	LIST_TABLES,
+	COMMIT
+} Question;
+
+/* Orphan removal deletes what a listing names. */
+static bool
+check_listed(void *directory, const FileInfo *file)
+{
+	fuzz_check(text_has_prefix(file->location, psprintf("%s/", (char *) directory)));
+	fuzz_check(file->is_directory || file->size >= 0);
+	return strstr(file->location, "/_") == NULL;
+}
+
+static void
+check_range(void *requests, int index, const Bytes *contents)
+{
+	int64 length = ((const ReadRequest *) requests)[index].length;
+
+	if (contents == NULL)
+		return;
+	fuzz_touch(*contents);
+	fuzz_check(length == STORAGE_WHOLE_FILE || contents->len <= (size_t) length);
+}
+
+static void
+ask_storage(Question question, char *directory)
+{
+	Storage *storage = storage_open(json_parse(bytes_of_string(STORAGE), "properties"));
+	const char *a = psprintf("%s/a", directory);
+	const char *b = psprintf("%s/b", directory);
+	ReadRequest reads[] = {{a, 0, STORAGE_WHOLE_FILE}, {b, 2, 5}};
+
+	storage->model_file = b;
+	if (question == LIST_FILES)
+		storage_list(storage, directory, check_listed, directory);
+	else if (question == STAT_FILES)
+		storage_stat_many(storage, (FileInfo[]){{a}, {b}}, 2);
+	else if (question == READ_FILES)
+		storage_read_many(storage, reads, lengthof(reads), check_range, reads);
+	else if (question == DELETE_FILES)
+		storage_delete_many(storage, (DeleteRequest[]){{a}, {b}}, 2);
+	else if (storage_write(storage, a, bytes_of_string("contents"), WRITE_EXCLUSIVE))
+		(void) storage_write(storage, b, bytes_of_string("contents"), WRITE_REPLACE);
+}
+
+void
+fuzz_replies(const Input *input)
+{
+	Question question = input_choice(input->parts[0], 0) % (COMMIT + 1);
+
+	network_reply_with(input, 1);
+	if (question == LIST_TABLES)
+		catalog_fuzz_list(&rest_catalog_driver, REST);
+	else if (question == COMMIT)
+		catalog_fuzz_commit(&rest_catalog_driver, REST);
+	else
+		ask_storage(question, input_choice(input->parts[0], 1) % 2 ? "hdfs://h/t" : "s3://b/t");
+}

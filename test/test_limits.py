@@ -237,6 +237,21 @@ def test_avro_items_that_take_no_bytes_are_not_counted_out(lake):
     assert len(file.table.refresh().snapshots()) == 1 and read_ids(file.table) == [2, 3]
 
 
+def test_row_counts_whose_sum_would_wrap_fail_the_task(lake):
+    table, _ = churned(lake)
+    document = lake.metadata(table)
+    manifest = avro_files.manifests_of(lake.store, document["snapshots"][-1])[0]
+
+    def inflate(entries, _):
+        entries[0]["data_file"]["record_count"] = 2**62
+        entries *= 2
+
+    avro_files.rewrite_manifest(lake.store, document, manifest, inflate)
+    assert_fails(
+        lake, table, manifest, f"more than {2**63 - 1} rows", operation="rewrite_data_files"
+    )
+
+
 def varint(number):
     return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
 

@@ -39,7 +39,7 @@ private_pages(void)
 	};
 	int64 pages[FIELDS] = {0};
 	char text[128];
-	ssize_t len = pread(statm, text, sizeof(text), 0);
+	ssize_t len = lseek(statm, 0, SEEK_SET) == 0 ? read(statm, text, sizeof(text)) : 0;
 
 	for (int i = 0, field = 0; i < len && field < FIELDS; i++)
 	{

@@ -7,6 +7,8 @@
  */
 #include "postgres.h"
 
+#include <sys/mman.h>
+
 #include "miscadmin.h"
 #include "nodes/pg_list.h"
 #include "utils/memutils.h"
@@ -16,6 +18,7 @@
 
 #define INITIAL_SLOTS 1024
 #define FREE 0
+#define HUGE_PAGE ((size_t) 2 * 1024 * 1024)
 #define PAGE_HASHES 256
 #define BUFFER_HASHES (32 * PAGE_HASHES)
 
@@ -42,8 +45,9 @@ struct HashSet
 	uint64 count;  /* in the slots */
 	uint64 nslots; /* a power of two */
 	uint64 *slots;
-	List *runs;		/* the longest first */
-	bool is_moving; /* stays set if an error has left some of the hashes behind */
+	void *allocation; /* that they lie in */
+	List *runs;		  /* the longest first */
+	bool is_moving;	  /* stays set if an error has left some of the hashes behind */
 };
 
 /* A run being read or written in order. */
@@ -56,11 +60,21 @@ typedef struct Buffer
 	uint64 hashes[BUFFER_HASHES];
 } Buffer;
 
+/* Look-ups land all over a large table, and with small pages each would miss the TLB too. */
 static void
 allocate_slots(HashSet *set, uint64 nslots)
 {
-	set->slots = MemoryContextAllocExtended(set->context, nslots * sizeof(uint64),
-											MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
+	size_t size = nslots * sizeof(uint64);
+	size_t alignment = size >= HUGE_PAGE ? HUGE_PAGE : 1;
+	char *start = MemoryContextAllocHuge(set->context, size + alignment - 1);
+
+	set->allocation = start;
+	start += -(uintptr_t) start & (alignment - 1);
+#ifdef MADV_HUGEPAGE
+	if (alignment == HUGE_PAGE)
+		(void) madvise(start, size, MADV_HUGEPAGE);
+#endif
+	set->slots = memset(start, FREE, size);
 	set->nslots = nslots;
 }
 
@@ -90,6 +104,7 @@ grow(HashSet *set)
 {
 	uint64 *old = set->slots;
 	uint64 nold = set->nslots;
+	void *allocation = set->allocation;
 
 	allocate_slots(set, nold * 2);
 	for (uint64 i = 0; i < nold; i++)
@@ -98,7 +113,7 @@ grow(HashSet *set)
 			*find_slot(set, old[i]) = old[i];
 		CHECK_FOR_INTERRUPTS();
 	}
-	pfree(old);
+	pfree(allocation);
 }
 
 static Buffer *

@@ -4,7 +4,9 @@
  */
 #include "postgres.h"
 
-#include "common/hashfn.h"
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 #include "utils/hsearch.h"
 
 #include "base/string_map.h"
@@ -26,7 +28,7 @@ hash_key(const void *entry, Size size)
 {
 	const char *key = *(const char *const *) entry;
 
-	return hash_bytes((const unsigned char *) key, (int) strlen(key));
+	return (uint32) XXH3_64bits(key, strlen(key));
 }
 
 static int

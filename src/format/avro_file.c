@@ -13,6 +13,7 @@
 #include "base/input_limits.h"
 #include "format/avro_file.h"
 #include "format/codec.h"
+#include "format/inflate_ahead.h"
 
 /* A table's files have one schema for each writer and partition spec, so a few plans do. */
 #define KEPT_PLANS 16
@@ -39,6 +40,7 @@ struct AvroReader
 	Codec codec;
 	AvroCursor header;
 	AvroCursor file;
+	AvroCursor ahead; /* at the first block not yet offered for inflating */
 	Bytes sync;
 	AvroCursor block;
 	int64 records_left; /* in the block */
@@ -163,6 +165,8 @@ avro_reader_open(AvroReader *reader, Bytes contents, const char *source)
 		damaged(reader, "its schema is missing");
 	limit_check(schema.len, LIMIT_AVRO_SCHEMA_BYTES, source, "bytes of Avro schema");
 	reader->sync = avro_read_fixed(&reader->file, AVRO_SYNC_SIZE);
+	reader->ahead = reader->file;
+	inflate_ahead_forget();
 	reader->codec = find_codec(reader);
 	reader->plan = find_plan(reader, schema);
 	reader->block = avro_cursor((Bytes){0}, source);
@@ -176,6 +180,29 @@ avro_reader_plan(const AvroReader *reader)
 }
 
 static Bytes
+read_block(const AvroReader *reader, AvroCursor *cursor, int64 *records)
+{
+	Bytes stored;
+
+	CHECK_FOR_INTERRUPTS();
+	*records = avro_read_long(cursor);
+	stored = avro_read_bytes(cursor);
+	if (!bytes_equal(avro_read_fixed(cursor, AVRO_SYNC_SIZE), reader->sync))
+		damaged(reader, "a block does not end with the file's marker");
+	return stored;
+}
+
+static void
+offer_later_blocks(AvroReader *reader)
+{
+	int64 records;
+
+	reader->ahead.at = Max(reader->ahead.at, reader->file.at);
+	while (reader->ahead.at < reader->ahead.end && inflate_ahead_has_room())
+		inflate_ahead_offer(read_block(reader, &reader->ahead, &records));
+}
+
+static Bytes
 inflate_block(AvroReader *reader, Bytes stored)
 {
 	StringInfo out = &reader->inflated;
@@ -183,6 +210,12 @@ inflate_block(AvroReader *reader, Bytes stored)
 
 	if (reader->codec == CODEC_NONE)
 		return stored;
+	if (reader->codec == CODEC_DEFLATE)
+	{
+		offer_later_blocks(reader);
+		if (inflate_ahead_take(stored, out))
+			return (Bytes){out->data, out->len};
+	}
 	if (reader->codec == CODEC_SNAPPY)
 	{
 		if (stored.len < sizeof(checksum))
@@ -200,14 +233,9 @@ inflate_block(AvroReader *reader, Bytes stored)
 static void
 open_block(AvroReader *reader)
 {
-	int64 records = avro_read_long(&reader->file);
-	Bytes block = avro_read_bytes(&reader->file);
+	int64 records;
+	Bytes block = inflate_block(reader, read_block(reader, &reader->file, &records));
 
-	CHECK_FOR_INTERRUPTS();
-
-	if (!bytes_equal(avro_read_fixed(&reader->file, AVRO_SYNC_SIZE), reader->sync))
-		damaged(reader, "a block does not end with the file's marker");
-	block = inflate_block(reader, block);
 	if ((uint64) records > block.len)
 		damaged(reader, "a block is shorter than its records");
 	reader->records += records;

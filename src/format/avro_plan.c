@@ -443,6 +443,8 @@ skip_keyed_bytes(AvroCursor *cursor, int64 count)
 			cursor->at += 2 + 8;
 		else if (has_short_key && at[1] == 4 << 1)
 			cursor->at += 2 + 4;
+		else if (has_short_key && (at[1] & 0x81) == 0 && cursor->end - at >= 2 + (at[1] >> 1))
+			cursor->at += 2 + (at[1] >> 1);
 		else
 		{
 			read_long(cursor);

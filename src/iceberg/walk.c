@@ -8,7 +8,9 @@
  */
 #include "postgres.h"
 
-#include "common/hashfn.h"
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 #include "miscadmin.h"
 #include "nodes/bitmapset.h"
 #include "utils/memutils.h"
@@ -58,7 +60,7 @@ typedef struct KnownSlot
 #define SH_ELEMENT_TYPE KnownSlot
 #define SH_KEY_TYPE const char *
 #define SH_KEY location
-#define SH_HASH_KEY(table, key) hash_bytes((const unsigned char *) (key), (int) strlen(key))
+#define SH_HASH_KEY(table, key) ((uint32) XXH3_64bits(key, strlen(key)))
 #define SH_EQUAL(table, a, b) (strcmp(a, b) == 0)
 #define SH_STORE_HASH
 #define SH_GET_HASH(table, slot) ((slot)->hash)

@@ -7,6 +7,7 @@ import statistics
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 from bench.costs import heading, ratio
 from harness import eventually
@@ -52,12 +53,13 @@ def ms_for_each_table(lake: Lake, operation: str, tables: int) -> tuple[float, f
 def small_table(lake: Lake) -> None:
     """From the submit to the result, with no worker running. Each call has work to do."""
     heading("A small table, from submit to result")
-    for operation, arguments, key in [
+    calls: list[tuple[str, dict[str, Any], str]] = [
         ("expire_snapshots", {"older_than": "2100-01-01"}, "deleted-data-files"),
         ("remove_orphan_files", {"older_than": "0 s"}, "deleted-files"),
         ("rewrite_manifests", {}, "added-manifests"),
         ("rewrite_data_files", {"options": {"rewrite-all": True}}, "added-data-files"),
-    ]:
+    ]
+    for operation, arguments, key in calls:
         seconds = []
         for number in range(SMALL_RUNS):
             table = with_history(lake, f"{operation}{number}")

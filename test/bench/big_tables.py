@@ -14,7 +14,7 @@ import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import fastavro
 from pyiceberg.partitioning import PartitionField, PartitionSpec
@@ -34,7 +34,7 @@ NULL, PRESENT, SYNC = b"\0", b"\2", b"0123456789abcdef"
 libdeflate = ctypes.CDLL("libdeflate.so.0")
 libdeflate.libdeflate_alloc_compressor.restype = ctypes.c_void_p
 libdeflate.libdeflate_alloc_decompressor.restype = ctypes.c_void_p
-_BUFFER = [ctypes.c_char_p, ctypes.c_size_t]
+_BUFFER: list[Any] = [ctypes.c_char_p, ctypes.c_size_t]
 libdeflate.libdeflate_deflate_compress.argtypes = [ctypes.c_void_p, *_BUFFER, *_BUFFER]
 libdeflate.libdeflate_deflate_decompress.argtypes = [ctypes.c_void_p, *_BUFFER * 2, ctypes.c_void_p]
 
@@ -143,7 +143,7 @@ class BigTable:
         handmade.commit(lake, table, handmade.described(table, "model", 1, 1, partition={"c1": 0}))
         model_list = handmade.current_snapshot(lake.metadata(table))["manifest-list"]
         rows = fastavro.reader(io.BytesIO(lake.store.read(model_list)))
-        self.model_row: Any = next(rows)
+        self.model_row = cast(Record, next(rows))
         self.list_schema: Any = rows.writer_schema
         self.list_header = header(json.loads(rows.metadata["avro.schema"]))
         self.manifest_header = header(

@@ -4,6 +4,7 @@ The arguments are the number of snapshots (1,000) and of files (500,000). MinIO 
 cores as the engines, so its CPU time is shown too.
 """
 
+import os
 import sys
 from collections.abc import Callable
 
@@ -22,6 +23,7 @@ LATENCY_SECONDS = 0.02
 
 
 def main() -> None:
+    os.environ["GOGC"] = "800"  # MinIO then takes less of the cores
     with Cluster({"fsync": "on"}) as cluster, Minio() as minio, spark_peer() as spark:
         lake, shelf = sql_s3_lake(cluster, minio.properties), MinioShelf(minio)
         far = {"s3.endpoint": delayed_url(minio, LATENCY_SECONDS)}
@@ -44,6 +46,8 @@ def main() -> None:
             theirs = with_server("Spark", lambda: work.by_spark(spark, more))
             ratio("Spark's elapsed / ours", theirs.elapsed / ours.elapsed, least=3)
             costs.memory_ratio(cluster, ours)
+            tenth = show("icemaint, a tenth of the size", warm_up.by_icemaint())
+            ratio("elapsed / that of a tenth", ours.elapsed / tenth.elapsed, most=12)
 
         race("Expiry", expiry("warm_up", SNAPSHOTS // 10), expiry("history", SNAPSHOTS))
         race(

@@ -1,6 +1,7 @@
 """Responses that a real server does not give on demand: large, chopped and damaged ones."""
 
 import random
+import struct
 from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
@@ -18,6 +19,12 @@ def arrow(**columns):
     with pa.ipc.new_stream(sink, table.schema) as writer:
         writer.write_table(table)
     return sink.getvalue().to_pybytes()
+
+
+def overlapping_strings():
+    """The null's end lies before its start, so that both strings are the same bytes."""
+    data = arrow(orphan_file_location=["abc", None, "def"])
+    return data.replace(struct.pack("<4i", 0, 3, 3, 6), struct.pack("<4i", 0, 6, 0, 6))
 
 
 def batch(data):
@@ -94,11 +101,20 @@ def test_a_long_result_in_several_batches_is_read_whole(cluster, answer):
         (lambda: batch(arrow(orphan_file_location=["a", None])), "not what Iceberg's procedure"),
         (lambda: batch(arrow(something_else=["a"])), "not what Iceberg's procedure"),
         (lambda: batch(arrow(orphan_file_location=["a\0b"])), "not UTF-8"),
+        (lambda: bytes((128 << 20) + 1), "134217728 bytes in a gRPC message"),
+        (lambda: batch(overlapping_strings()), "strings overlap"),
     ],
 )
 def test_a_response_that_makes_no_sense_fails_the_task(answer, message, complaint):
     outcome = answer(message())
     assert outcome.status == "failed" and complaint in outcome.error
+
+
+def test_a_message_of_tiny_fields_is_stopped_at_the_memory_limit(cluster, answer):
+    cluster.set("icemaint.work_mem", "16MB")
+    cluster.set("icemaint.memory_limit", "100MB")
+    outcome = answer(b"\x78\x00" * 10_000_000)
+    assert outcome.status == "failed" and "more than 100 MB of memory" in outcome.error
 
 
 def test_the_same_path_on_other_storage_is_another_table(answer, table):

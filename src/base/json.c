@@ -7,6 +7,7 @@
 #include "miscadmin.h"
 
 #include "base/input_limits.h"
+#include "base/interrupts.h"
 #include "base/json.h"
 
 /* A table property may hold a zero byte, and must survive our commits. */
@@ -107,8 +108,7 @@ feed(void *buffer, size_t room, void *arg)
 {
 	size_t len = Min(room, parsing.rest.len);
 
-	parsing.interrupted |=
-		InterruptPending && (QueryCancelPending || ProcDiePending) && INTERRUPTS_CAN_BE_PROCESSED();
+	parsing.interrupted |= interrupt_is_due();
 	if (len == 0 || parsing.out_of_memory || parsing.interrupted)
 		return 0;
 	memcpy(buffer, parsing.rest.data, len);

@@ -10,6 +10,7 @@
 
 #include "base/http.h"
 #include "base/input_limits.h"
+#include "base/interrupts.h"
 #include "base/text.h"
 #include "base/url.h"
 #include "spark/grpc.h"
@@ -30,9 +31,12 @@ frame(const ProtobufCMessage *message)
 }
 
 /* protobuf-c calls these, so they must not raise an error. */
+/* A message of tiny fields takes many times its size, so a cancel must be able to stop that. */
 static void *
 allocate(void *context, size_t size)
 {
+	if (interrupt_is_due())
+		return NULL;
 	return MemoryContextAllocExtended(context, size, MCXT_ALLOC_HUGE | MCXT_ALLOC_NO_OOM);
 }
 
@@ -72,6 +76,7 @@ deliver(const GrpcCall *call, StringInfo unread, MemoryContext scratch)
 
 		message =
 			protobuf_c_message_unpack(call->response_type, &allocator, size, prefix + PREFIX_SIZE);
+		CHECK_FOR_INTERRUPTS();
 		if (message == NULL)
 			refuse_response(call, "A message is malformed.");
 		call->receive(call->arg, message);

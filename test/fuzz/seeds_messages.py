@@ -112,6 +112,7 @@ def _webhdfs() -> Seeds:
     upload = [*found, *redirect, *_http(201)]
     yield [b"\0\1", *page(1, status("a"), status("d", "DIRECTORY")), *page(0), *page(0)]
     yield [b"\0\1", *_http(400), *_http(200, {"FileStatuses": {"FileStatus": [status("a")]}})]
+    yield [b"\1\1", *_http(200, {"FileStatus": status("") | {"length": -1}})]
     yield [b"\1\1", *found, *error(403, "StandbyException"), *error(404, "FileNotFoundException")]
     yield [b"\2\1", *redirect, *redirect, *_http(200, "abcdefg"), *_http(200, "cdefg")]
     yield [b"\2\1", *_http(200, "a"), *error(403, "IOException", "out of the range")]

@@ -8,7 +8,7 @@ SRC = ../../src
 LIBRARIES = jansson libdeflate libzstd liblz4 libbrotlienc libbrotlidec libxxhash libcurl \
 	libxml-2.0 libcrypto libprotobuf-c libpq
 
-CPPFLAGS := -D_GNU_SOURCE -I$(OUT) -I$(SRC) -I. -MMD \
+CPPFLAGS := -D_GNU_SOURCE -I$(OUT) -I$(SRC) -I. \
 	-isystem $(shell $(PG_CONFIG) --includedir-server) $(shell pkg-config --cflags $(LIBRARIES))
 SANITIZE = -fsanitize=address,undefined -fno-sanitize-recover=all
 GUIDE = -fsanitize=fuzzer-no-link -fno-sanitize-coverage=stack-depth
@@ -27,6 +27,7 @@ PRODUCT = $(filter-out %/file_scan.c %/replacement.c %/catalog_settings.c %.pb-c
 		$(addsuffix .c, api/schedule catalog/object_name catalog/sql_uri catalog/target \
 			storage/aws_config storage/aws_sign storage/storage \
 			$(addprefix base/, clock http input_limits json path properties settings text url xml)))))
+HEADERS = $(wildcard *.h ../fuzz/*.h $(SRC)/*/*.h $(SRC)/*/*/*.h)
 objects = $(patsubst %.c,$(OUT)/%.o,$(1:$(SRC)/%=%))
 SHIM = $(call objects,lists.c shim.c transcode.c)
 TARGETS = $(call objects,$(notdir $(wildcard ../fuzz/*.c)))
@@ -54,15 +55,13 @@ $(OUT)/spark/connect.pb-c.c: $(SRC)/spark/connect.proto
 $(OUT)/spark/connect.pb-c.o: $(OUT)/spark/connect.pb-c.c
 	$(CC) $(CPPFLAGS) $(CFLAGS) -c $< -o $@
 
-$(OUT)/%.o: %.c | $(OUT)/spark/connect.pb-c.c
+$(OUT)/%.o: %.c $(HEADERS) Makefile | $(OUT)/spark/connect.pb-c.c
 	@mkdir -p $(@D)
 	$(CC) $(CPPFLAGS) $(CFLAGS) -c $< -o $@
 
 .PHONY: tidy
 tidy: $(patsubst %.c,$(OUT)/%.tidy,$(notdir $(wildcard *.c ../fuzz/*.c)))
 
-$(OUT)/%.tidy: %.c $(wildcard *.h ../fuzz/*.h) ../../.clang-tidy | $(OUT)/spark/connect.pb-c.c
-	$(CLANG_TIDY) --quiet $< -- -std=gnu11 $(filter-out -MMD,$(CPPFLAGS))
+$(OUT)/%.tidy: %.c $(HEADERS) ../../.clang-tidy | $(OUT)/spark/connect.pb-c.c
+	$(CLANG_TIDY) --quiet $< -- -std=gnu11 $(CPPFLAGS)
 	@touch $@
-
--include $(FUZZ:.o=.d) $(OUT)/formats.d

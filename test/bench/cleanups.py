@@ -11,7 +11,7 @@ from bench.big_tables import ENTRIES, BigTable
 from bench.costs import Cost, by_icemaint
 from bench.peers import SparkPeer
 from harness import T
-from harness.lake import Lake
+from harness.lake import Lake, local_path
 
 FUTURE = "2100-01-01 00:00:00"
 LONG_AGO = time.time() - 10 * 24 * 3600
@@ -24,6 +24,7 @@ class Shelf(Protocol):
     def set_aside(self, location: str) -> None: ...
     def put_back(self, location: str) -> None: ...
     def locations(self, directory: str) -> set[str]: ...
+    def warm(self, directory: str) -> None: ...
 
 
 class LocalShelf:
@@ -54,6 +55,13 @@ class LocalShelf:
         found = os.walk(directory.removeprefix("file://"))
         return {f"file://{parent}/{name}" for parent, _, names in found for name in names}
 
+    def warm(self, directory: str) -> None:
+        """A large table takes so long to build that the kernel may have let go of its start."""
+        for _ in os.walk(local_path(directory)):
+            pass
+        for file in local_path(f"{directory}/metadata").iterdir():
+            file.read_bytes()
+
 
 class Cleanup:
     """An operation on a table, and the files that it must delete: no more, and no fewer."""
@@ -80,6 +88,7 @@ class Cleanup:
             self.shelf.make_old_empty_files(self.data)
             for file in self.metadata:
                 self.shelf.put_back(file)
+        self.shelf.warm(self.table.location())
         result, self.is_spent = contender(), True
         gone = self.before - self.shelf.locations(self.table.location())
         assert gone == {*self.data, *self.metadata}, "the outcome differs"

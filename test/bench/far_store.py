@@ -112,3 +112,6 @@ class MinioShelf:
             location = f"{directory}/{name}"
             found |= {location} if "." in name else self.locations(location)
         return found
+
+    def warm(self, directory: str) -> None:
+        """Left to MinIO."""

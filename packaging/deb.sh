@@ -8,6 +8,7 @@ major=$("$pg_config" --version | sed 's/^PostgreSQL \([0-9]*\).*/\1/')
 package=postgresql-$major-icemaint
 version=$(sed -n "s/^default_version = '\(.*\)'/\1/p" icemaint.control)
 architecture=$(dpkg --print-architecture)
+maintainer="${DEBFULLNAME:-The icemaint maintainers} <${DEBEMAIL:-root@localhost}>"
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
@@ -19,8 +20,14 @@ MAKEFLAGS='' make -s install DESTDIR="$root" PG_CONFIG="$pg_config" >&2
 strip --strip-unneeded "$library"
 chmod 644 "$library"
 install -D -m 644 -t "$documents/docs" docs/*.md
-install -m 644 README.md "$documents"
-install -m 644 LICENSE "$documents/copyright"
+install -m 644 README.md LICENSE "$documents"
+{
+	cat LICENSE
+	printf '\nxxHash is compiled into the library, under these terms:\n\n'
+	sed '/\*\//q' "$(pkg-config --variable=includedir libxxhash)/xxhash.h"
+} >"$documents/copyright"
+printf '%s (%s) unstable; urgency=medium\n\n  * Built from source.\n\n -- %s  %s\n' \
+	icemaint "$version" "$maintainer" "$(date -R)" | gzip -9n >"$documents/changelog.gz"
 
 # dpkg-shlibdeps wants to stand in a source package. The server provides the symbols that it misses.
 mkdir "$root/DEBIAN"
@@ -31,7 +38,7 @@ cat >"$root/DEBIAN/control" <<END
 Package: $package
 Version: $version
 Architecture: $architecture
-Maintainer: ${DEBFULLNAME:-The icemaint maintainers} <${DEBEMAIL:-root@localhost}>
+Maintainer: $maintainer
 Installed-Size: $(du -sk "$root/usr" | cut -f1)
 Depends: postgresql-$major, ${libraries#shlibs:Depends=}
 Recommends: postgresql-$major-cron

@@ -56,7 +56,7 @@ def replace_metadata(lake, table, contents):
 @pytest.mark.parametrize(
     "member, limit",
     [
-        (lambda: b"[" + b"0," * 10_000_000 + b"0]", "10000000 JSON values"),
+        (lambda: b"[" + b"0," * 50_000_000 + b"0]", "50000000 JSON values"),
         (lambda: b"[" * 2049 + b"]" * 2049, "2048 levels of JSON"),
     ],
     ids=["values", "depth"],

@@ -28,7 +28,8 @@ def test_the_readmes_first_example_works_with_only_the_packages_files(tmp_path, 
     stage = copy_of_postgres()
     output("dpkg-deb", "--extract", package, stage)
     [copyright] = stage.glob("usr/share/doc/*/copyright")
-    assert copyright.read_text() == (CHECKOUT / "LICENSE").read_text()
+    assert copyright.read_text().startswith((CHECKOUT / "LICENSE").read_text())
+    assert "BSD 2-Clause License" in copyright.read_text()
 
     programs = stage / pg_config("--bindir").relative_to("/")
     monkeypatch.setattr("harness.cluster.bindir", lambda: programs)

@@ -181,6 +181,25 @@ def test_an_uncommitted_cancel_of_running_deletions_holds_up_nothing(cluster, la
             assert settle(cluster, delayed).result["deleted-data-files"] == 1
 
 
+def test_a_cancel_of_the_wait_for_a_synchronous_standby_deletes_nothing(own_lake):
+    cluster, table = own_lake.cluster, with_history(own_lake)
+    before = own_lake.files()
+    waiting = "SELECT pid FROM pg_stat_activity WHERE wait_event = 'SyncRep' AND backend_type = %s"
+    with commits_held(own_lake, "t") as holder:
+        running = expire(cluster, own_lake.target(table))
+        blocked_workers(cluster)
+        cluster.set("synchronous_standby_names", "absent")
+        cluster.sql("CHECKPOINT")  # It is the checkpointer that puts the setting in force.
+        holder.execute("ROLLBACK")
+        [(pid,)] = eventually(lambda: cluster.sql(waiting, "icemaint worker"), "the wait")
+        cluster.sql("SELECT pg_cancel_backend(%s)", pid)
+        eventually(lambda: "canceling wait for sync" in cluster.log.read_text(), "the cancel")
+        cluster.set("synchronous_standby_names", "")
+
+    assert cluster.wait(running).status == "cancelled"
+    assert before <= own_lake.files()
+
+
 def test_delayed_files_stay_if_the_table_needs_them_again(cluster, lake):
     table = with_history(lake)
     before, old_metadata = lake.files(), table.metadata_location

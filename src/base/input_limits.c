@@ -14,7 +14,7 @@ limit_exceeded(int64 most, const char *source, const char *unit)
 	ereport(
 		ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 		errmsg("\"%s\" is past a limit: it has more than " INT64_FORMAT " %s", source, most, unit),
-		errhint("If it is not damaged, a Spark engine may be able to read it."));
+		errhint("If it is not damaged, another tool may be able to maintain the table."));
 }
 
 int64

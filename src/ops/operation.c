@@ -104,11 +104,17 @@ operation_run(const Operation *operation, Task *task)
 }
 
 void
-operation_abandon(Task *task, bool cancelled)
+operation_put_off(Task *task)
 {
 	journal_postpone(task->id, false);
 	if (task->engine != NULL)
 		delegate_abandon(task);
+}
+
+void
+operation_abandon(Task *task, bool cancelled)
+{
+	operation_put_off(task);
 	recovery_run(task, cancelled ? RECOVER_CANCELLED : RECOVER_OUTPUTS);
 }
 

@@ -57,15 +57,21 @@ append(StorageWriter *base, Bytes data)
 	}
 }
 
+/* Hadoop would hold the new file against the checksums of the one that had its name. */
+static void
+remove_checksums(const FileWriter *writer)
+{
+	if (unlinkat(writer->access->directory, psprintf(".%s.crc", writer->name), 0) != 0 &&
+		errno != ENOENT)
+		file_access_fail("remove the checksums of", writer->location);
+}
+
 static bool
 publish(FileWriter *writer)
 {
 	int directory = writer->access->directory;
 
-	/* Hadoop would hold the new file against the checksums of the one that had its name. */
-	if (unlinkat(directory, psprintf(".%s.crc", writer->name), 0) != 0 && errno != ENOENT)
-		file_access_fail("remove the checksums of", writer->location);
-
+	remove_checksums(writer);
 	if (writer->mode == WRITE_EXCLUSIVE
 			? linkat(directory, writer->first_name, directory, writer->name, 0) != 0
 			: renameat(directory, writer->first_name, directory, writer->name) != 0)
@@ -75,6 +81,10 @@ publish(FileWriter *writer)
 		return false;
 	}
 	remove_first_name(writer);
+
+	/* Hadoop may have replaced the file too, just before us. */
+	if (writer->mode == WRITE_REPLACE)
+		remove_checksums(writer);
 	return true;
 }
 

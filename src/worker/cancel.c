@@ -9,6 +9,7 @@
 
 #include <signal.h>
 
+#include "access/xact.h"
 #include "miscadmin.h"
 #include "storage/latch.h"
 #include "utils/timeout.h"
@@ -21,6 +22,7 @@
 
 static volatile sig_atomic_t interruptible = false;
 static volatile sig_atomic_t interrupted = false;
+static volatile sig_atomic_t interrupted_in_commit = false;
 static volatile int64 current_operation = 0; /* changes only while not interruptible */
 static TimeoutId time_limit;
 
@@ -35,7 +37,7 @@ cancel_interrupt(void)
 {
 	if (!interruptible)
 		return;
-	interrupted = true;
+	interrupted = interrupted_in_commit = true;
 	QueryCancelPending = true;
 	InterruptPending = true;
 	SetLatch(MyLatch);
@@ -51,12 +53,30 @@ handle_cancel(SIGNAL_ARGS)
 	errno = saved_errno;
 }
 
+/*
+ * The server spends a cancel on ending the wait for a synchronous standby, and goes on. But files
+ * must not be deleted on the strength of a commit that a failover would lose.
+ */
+static void
+keep_cancel_across_commit(XactEvent event, void *arg)
+{
+	if (event == XACT_EVENT_PRE_COMMIT)
+	{
+		interrupted_in_commit = false;
+		if (QueryCancelPending)
+			interrupted_in_commit = true;
+	}
+	else if (event == XACT_EVENT_COMMIT && interrupted_in_commit)
+		cancel_interrupt();
+}
+
 void
 cancel_install_handlers(void)
 {
 	pqsignal(SIGINT, handle_cancel);
 	pqsignal(CANCEL_SIGNAL, handle_cancel);
 	time_limit = RegisterTimeout(USER_TIMEOUT, cancel_interrupt);
+	RegisterXactCallback(keep_cancel_across_commit, NULL);
 }
 
 static void

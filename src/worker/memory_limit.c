@@ -113,6 +113,6 @@ memory_limit_end(ErrorData *error)
 	error->sqlerrcode = ERRCODE_OUT_OF_MEMORY;
 	error->message = psprintf("the task took more than " INT64_FORMAT " MB of memory",
 							  allowed_pages * sysconf(_SC_PAGESIZE) >> 20);
-	error->hint = pstrdup("Raise icemaint.memory_limit, or use a Spark engine.");
+	error->hint = pstrdup("Raise icemaint.memory_limit.");
 	return true;
 }

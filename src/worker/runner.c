@@ -28,6 +28,7 @@ typedef struct Run
 	Task task;
 	bool begun; /* the operation has been called */
 	bool cancelled;
+	bool out_of_memory; /* what it took is still taken, so the table must not be loaded again */
 	Report report;
 } Run;
 
@@ -118,7 +119,10 @@ abandon(void *arg)
 	Run *run = arg;
 
 	progress_phase("cleaning up", PROGRESS_UNKNOWN);
-	operation_abandon(&run->task, run->cancelled);
+	if (run->out_of_memory)
+		operation_put_off(&run->task);
+	else
+		operation_abandon(&run->task, run->cancelled);
 }
 
 static void
@@ -201,7 +205,8 @@ runner_run(Work *work, Progress *progress)
 
 	memory_limit_begin();
 	error = cancel_catch(work->operation_id, bodies[work->kind], &run, &run.cancelled);
-	if (memory_limit_end(error))
+	run.out_of_memory = memory_limit_end(error);
+	if (run.out_of_memory)
 		run.cancelled = false;
 	if (error != NULL)
 		run.report.outcome =

@@ -4,7 +4,6 @@ import pytest
 
 from bench.big_tables import BigTable, one_snapshot
 from bench.cleanups import Cleanup, LocalShelf
-from bench.costs import MB, by_icemaint
 from harness import eventually
 
 FILES = 9000  # six times what a set of paths may then hold in memory
@@ -49,10 +48,11 @@ def test_orphan_removal_keeps_every_live_file(big):
     check("remove_orphan_files", big, [f"{path}.stray" for path in paths(files[::7])])
 
 
-def test_paths_that_need_folding_take_no_more_memory_than_others(lake):
-    def memory(name, location):
-        big = one_snapshot(lake, name, 30, location=f"{location}/{'long' * 60}/{name}")
-        LocalShelf(lake).make_old_empty_files(big.paths)
-        return by_icemaint(lake, "remove_orphan_files", big.table).memory
-
-    assert memory("odd", f"{lake.warehouse}//.") < memory("plain", lake.warehouse) + 5 * MB
+def test_paths_that_need_folding_leave_no_copies_behind(lake):
+    """Each path is parsed four times, and a kilobyte for each would be past the limit."""
+    lake.cluster.set("icemaint.work_mem", "16MB")
+    lake.cluster.set("icemaint.memory_limit", "128MB")
+    big = one_snapshot(lake, "t", 40, location=f"{lake.warehouse}//." + f"/{'long' * 60}" * 2)
+    LocalShelf(lake).make_old_empty_files(big.paths)
+    outcome = lake.cluster.succeed("remove_orphan_files", lake.target(big.table))
+    assert outcome.result["scanned-files"] > 40_000 and outcome.result["deleted-files"] == 0

@@ -188,6 +188,13 @@ condemn_dropped_metadata(Gate *gate, const Commit *commit)
 	}
 }
 
+/* The intent is saved again after a try that lost, and whose memory has gone. */
+static const char *
+lasting_copy(Gate *gate, const char *text)
+{
+	return text != NULL ? MemoryContextStrdup(GetMemoryChunkContext(gate), text) : NULL;
+}
+
 const Intent *
 gate_commit_begins(Gate *gate, const Commit *commit, const json_t *counts)
 {
@@ -202,8 +209,8 @@ gate_commit_begins(Gate *gate, const Commit *commit, const json_t *counts)
 		return intent;
 
 	intent->state = INTENT_COMMITTING;
-	intent->base_file = commit->table->metadata_file;
-	intent->new_file = commit->new_file;
+	intent->base_file = lasting_copy(gate, commit->table->metadata_file);
+	intent->new_file = lasting_copy(gate, commit->new_file);
 	intent->evidence = change_evidence(commit->change);
 	intent->counts = gate->uncounted;
 	db_begin();

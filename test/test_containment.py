@@ -112,6 +112,13 @@ def test_nothing_is_deleted_through_a_link(lake, server_file, name):
     assert (data / "file").is_symlink()
 
 
+def test_a_metadata_file_that_is_itself_a_link_is_not_read(lake):
+    table, _ = churned(lake)
+    file = local_path(table.metadata_location)
+    file.symlink_to(file.rename(lake.cluster.directory / file.name))
+    assert_refused(lake, table, "symbolic link")
+
+
 def test_nothing_is_read_or_listed_through_a_link(lake):
     table, _ = churned(lake)
     location = local_path(table.location())

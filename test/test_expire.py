@@ -129,8 +129,18 @@ def test_a_branchs_own_retention_beats_the_arguments(any_lake):
     before.assert_expired(counted[0], main[0])
 
 
+def test_the_minimum_does_not_apply_to_a_tag(lake):
+    table, ids = appended(lake, 4)
+    table.manage_snapshots().create_tag(ids[1], "audit").commit()
+    before = Witness(lake, table)
+    expire(lake, table, older_than=moment(), retain_last=2)
+    before.assert_expired(ids[0])
+
+
 def test_a_tag_that_ages_out_takes_no_file_that_is_still_live(any_lake):
-    table, ids = appended(any_lake, 3)
+    """Each append merges the manifests, so the live files are in expired manifests too."""
+    merging = {"commit.manifest-merge.enabled": "true", "commit.manifest.min-count-to-merge": "2"}
+    table, ids = appended(any_lake, 3, properties=merging)
     table.manage_snapshots().create_tag(ids[0], "brief", max_ref_age_ms=1).commit()
     before = Witness(any_lake, table)
     result = expire(any_lake, table, older_than=moment()).result

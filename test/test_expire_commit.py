@@ -212,7 +212,8 @@ def test_files_stay_if_gc_is_switched_off_while_they_wait(lake):
         "SELECT pg_reload_conf()",
         str(table.metadata.table_uuid),
     )
-    eventually(lambda: lake.cluster.wait(outcome.id).result["skipped-files"] == 6, "the verdict")
+    eventually(lambda: lake.cluster.wait(outcome.id).result["pending-files"] == 0, "the verdict")
+    assert lake.cluster.wait(outcome.id).result["skipped-files"] == 6
     before.assert_state(ids[:3], set())
 
 

@@ -63,7 +63,7 @@ def make_lake(kind, cluster, fixture):
     return Lake(cluster, name, "sql", properties, properties["warehouse"], catalog, LocalFiles())
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def specimens():
     return {}
 
@@ -107,7 +107,9 @@ SUBJECTS = [
 @pytest.mark.parametrize(("kind", "operation"), SUBJECTS)
 def test_no_fault_at_any_step_loses_or_leaks_a_file(trials_on, record_property, kind, operation):
     trials = trials_on(kind, operation)
-    cases = trials.cases(every_read=operation != "maintain")  # whose steps are the others
+    # maintain reads as the other operations do, and they all load a table as expiry does.
+    repeats = ["maintain"] if kind in ("sql-file", "rest-s3") else ["rewrite_manifests"]
+    cases = trials.cases(every_read=operation not in repeats)
     if kind == "remote-sql-file":  # its files and this database are as with sql-file
         cases = [case for case in cases if case.step.call in ("request", "reply", "commit")]
     if PATTERN:

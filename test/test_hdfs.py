@@ -12,6 +12,7 @@ from fixtures.hadoop import MARKS
 from harness import eventually, free_port
 from harness.fleet import ids, with_history
 from harness.hdfs import hdfs_path
+from harness.history import respell
 from harness.lake import moment, rows
 from harness.proxy import ALWAYS, Proxy, cut_reply, edit_json, lose_reply, make_certificate, reply
 
@@ -272,6 +273,13 @@ def test_one_file_is_recognised_under_every_spelling(lake, hadoop, registered):
     outcome = sweep(lake, table)
     assert outcome.status == "succeeded", outcome.error
     assert lake.files() == valid and sorted(ids(table)) == [0, 1, 2, 3]
+
+
+def test_a_live_file_is_recognised_under_a_double_slash(lake):
+    table, valid = with_orphans(lake, ["orphan"])
+    respell(lake, table, "/data/", "/data//")
+    assert sweep(lake, table).status == "succeeded"
+    assert lake.files() == valid
 
 
 def test_a_file_named_under_another_authority_stops_orphan_removal(lake):

@@ -349,7 +349,7 @@ def test_nothing_is_altered_under_a_lock_that_was_taken_away(lake, proxy):
 
     proxy.faults["heartbeat"] = take_lock_away
     expire_all(lake)
-    assert (proxy.count("lock"), proxy.count(ALTER)) == (2, 1)
+    assert [name for name, _ in proxy.calls if name in ("lock", ALTER)] == ["lock", "lock", ALTER]
     assert_expired(table)
 
 
@@ -407,7 +407,8 @@ def test_the_lock_is_waited_for_but_not_for_ever(lake):
     table = with_history(lake)
     lake.configure({"iceberg.hive.lock-timeout-ms": 200})
     with locked_by_another(lake):
-        assert "etl on elsewhere holds lock" in failed_expiry(lake)
+        outcome = lake.cluster.wait(expire(lake.cluster, lake.target(table)), "20 s")
+        assert outcome.status == "failed" and "etl on elsewhere holds lock" in outcome.error
         assert our_locks(lake) == []
         assert_untouched(table)
 

@@ -9,9 +9,8 @@ import pyarrow as pa
 import pytest
 
 from harness import eventually
-from harness.avro_files import all_manifests, rewrite_manifest
 from harness.fleet import copy_tables, open_transaction
-from harness.history import Witness, append, assert_refused, churned
+from harness.history import Witness, append, assert_refused, churned, respell
 from harness.lake import local_path, moment
 
 
@@ -34,18 +33,6 @@ def strew(lake, directory, *names):
     for file in files:
         lake.store.write(file, b"stray")
     return files
-
-
-def respell(lake, table, old, new):
-    """Changes how the manifests spell the data files' paths."""
-
-    def edit(entries, _):
-        for entry in entries:
-            entry["data_file"]["file_path"] = entry["data_file"]["file_path"].replace(old, new)
-
-    document = lake.metadata(table)
-    for manifest in all_manifests(lake.store, document):
-        rewrite_manifest(lake.store, document, manifest, edit)
 
 
 def test_only_old_unreferenced_files_go(any_lake):

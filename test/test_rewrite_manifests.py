@@ -73,6 +73,18 @@ def test_small_manifests_become_one_on_every_lake(any_lake):
     assert ids(table, "id > 3") == [4, 5]
 
 
+def test_entries_of_an_unpartitioned_table_are_written_out_as_existing(lake):
+    table = lake.create()
+    for number in (1, 2):
+        table.append(rows(number))
+
+    assert rewrite_unchanged(lake, table) == (2, 1)
+
+    [manifest] = manifests(lake, table)
+    entries = handmade.read_avro(lake, manifest["manifest_path"])
+    assert [entry["status"] for entry in entries] == [handmade.EXISTING] * 2
+
+
 @pytest.mark.parametrize("version", [1, 2])
 def test_entries_are_written_out_as_existing_and_writers_carry_on(lake, version):
     table = small_files(lake, 2, ("north", "south"), properties={"format-version": version})

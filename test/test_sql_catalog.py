@@ -70,6 +70,7 @@ def test_namespaces_nest_at_dots_and_match_no_patterns(lake):
     lake.catalog.create_namespace("empty")
     assert set(lake.objects("a.*")) == {"a.t"}
     assert set(lake.objects("a.*.*")) == {"a.t", "a.b.t"}
+    assert set(lake.objects("a.b.*")) == set(lake.objects("a.b.t")) == {"a.b.t"}
     assert set(lake.objects('"a%".*.*')) == {"a%.t"}
     assert lake.objects("empty.*") == {}
     with pytest.raises(psycopg2.Error, match='namespace "b" does not exist'):

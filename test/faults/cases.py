@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 from faults.cluster import Step
 
-# A kill between two of these leaves what a kill at the second does.
 GROWING = {"create", "write", "sync", "mkdir", "link", "rename"}
 CHANGING = GROWING | {"chown", "chmod", "delete", "commit", "request", "reply"}
 READING = {"enter", "open", "stat", "resolve", "list", "read", "query", "answer"}
@@ -83,7 +82,10 @@ def cases(steps: list[Step], requests: list[Step], every_read: bool) -> list[Cas
     steps = list(distinct(steps))
     changing = list(filter(changes, steps))
     fewer = list(with_ends_of_reading(steps))
-    struck = dict.fromkeys([*LOSSES, "cancel"], changing) | {
+
+    # A process that ends at a read or a reply leaves what one does that ends at the next change.
+    struck = dict.fromkeys(LOSSES, [step for step in changing if step.call != "reply"]) | {
+        "cancel": changing,
         "error": steps if every_read else fewer,
         "outage": fewer,
         "full": [step for step in steps if step.call in GROWING or step.call == "commit"],

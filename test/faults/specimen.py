@@ -2,7 +2,10 @@
 
 import io
 import json
+import re
 import shutil
+import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,12 +13,14 @@ import fastavro
 import pyarrow.parquet as pq
 
 from harness import handmade
+from harness.hadoop import HiveLake
 from harness.hadoop_catalog import HadoopLake
 from harness.lake import Lake, LocalFiles, local_path, rows
 from harness.rewrites import BY_REGION, SCHEMA
 
 FILE_MODE = 0o664  # which neither a directory nor the server's umask would give a file
 HINT = "version-hint.text"
+VERSION = re.compile(r".*/v(\d+)\.metadata\.json")
 
 
 @dataclass
@@ -95,6 +100,7 @@ class Specimen:
             self.lake.repoint(self.table, self.metadata_file)
         if len(self.parsed) > 200:
             self.parsed.clear()
+        time.sleep(0.002)  # an orphan must be older than the operation, in whole milliseconds
 
     def read(self) -> Reading:
         """An original file of the right size is not fetched again."""
@@ -118,7 +124,7 @@ class Specimen:
                 )
             return self.parsed[data]
 
-        document = json.loads(contents(self._current_metadata_file()))
+        document = json.loads(contents(self._current_metadata_file(sizes)))
         reached |= {entry["metadata-file"] for entry in document["metadata-log"]}
         ids, shape = {}, {"snapshots": len(document["snapshots"])}
         for snapshot in document["snapshots"]:
@@ -142,11 +148,13 @@ class Specimen:
         refs = {name: ref["snapshot-id"] for name, ref in document["refs"].items()}
         return Reading(set(sizes), reached, ids, refs, shape)
 
-    def _current_metadata_file(self) -> str:
-        catalog = self.lake.catalog
+    def _current_metadata_file(self, files: Iterable[str]) -> str:
         if isinstance(self.lake, HadoopLake):
-            return max(self.lake.catalog.versions(self.table.name()).items())[1]
-        return catalog.load_table(self.table.name()).metadata_location
+            versions = filter(None, map(VERSION.fullmatch, files))
+            return max(versions, key=lambda version: int(version[1]))[0]
+        if isinstance(self.lake, HiveLake):
+            return self.lake.entry().parameters["metadata_location"]
+        return self.lake.catalog.load_table(self.table.name()).metadata_location
 
     def assert_whole(self) -> Reading:
         """Every snapshot reads as it did, a new one as its parent, and other users can read it."""
@@ -163,6 +171,9 @@ class Specimen:
             hint = f"{self.location}/metadata/{HINT}"
             assert self.lake.store.read(hint) == self.originals[hint], "its checksum is stale"
         return now
+
+    def locks(self) -> list[Any]:
+        return self.lake.metastore.locks() if isinstance(self.lake, HiveLake) else []
 
     def leaked(self, now: Reading) -> set[str]:
         unreached = now.files - now.reached - self.strays - {self.checksum}

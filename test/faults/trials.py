@@ -130,7 +130,7 @@ class Trials:
             assert now.files & specimen.strays == self.goal.files & specimen.strays
 
         outcomes, in_doubt = [first], False
-        unfinished = self.cluster.sql("SELECT FROM icemaint.journal")
+        unfinished = self.cluster.sql("SELECT FROM icemaint.journal") or specimen.locks()
         if first.status != "succeeded" and now == specimen.before and not unfinished:
             return  # a further run would be the clean one over again
         if first.status != "succeeded" or unfinished:
@@ -141,7 +141,7 @@ class Trials:
             )
             self._let_time_pass("30 minutes")
             outcomes, now = [self.cluster.wait(first.id), further], specimen.assert_whole()
-            assert not self.cluster.sql("SELECT FROM icemaint.journal")
+            assert not self.cluster.sql("SELECT FROM icemaint.journal") and not specimen.locks()
             assert now.shape == self.goal.shape
         self._check_reports(now, outcomes)
 

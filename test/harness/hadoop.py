@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hive_metastore.ThriftHiveMetastore import Client
-from hive_metastore.ttypes import GetTableRequest, ShowLocksRequest
+from hive_metastore.ttypes import GetTableRequest, ShowLocksRequest, UnlockRequest
 from pyiceberg.catalog.hive import HiveCatalog, _HiveClient
 from pyiceberg.table import Table
 
@@ -39,6 +39,8 @@ class Metastore:
     def clear(self) -> None:
         """There is one set of databases, so each test starts by emptying it."""
         with self.client() as client:
+            for lock in client.show_locks(ShowLocksRequest()).locks:
+                client.unlock(UnlockRequest(lock.lockid))
             for database in client.get_all_databases():
                 for table in client.get_all_tables(database):
                     client.drop_table(database, table, False)

@@ -7,7 +7,7 @@ from typing import Any
 
 from pyiceberg.table import Table
 
-from harness.avro_files import reached_by
+from harness.avro_files import all_manifests, reached_by, rewrite_manifest
 from harness.lake import Lake, rows
 
 DAY_MS = 24 * 3600 * 1000
@@ -48,6 +48,18 @@ def set_ages(lake: Lake, table: Table, days: dict[int, float]) -> None:
 
     lake.edit_metadata(table, backdate)
     table.refresh()
+
+
+def respell(lake: Lake, table: Table, old: str, new: str) -> None:
+    """Changes how the manifests spell the data files' paths."""
+
+    def edit(entries: list[Any], _: object) -> None:
+        for entry in entries:
+            entry["data_file"]["file_path"] = entry["data_file"]["file_path"].replace(old, new)
+
+    document = lake.metadata(table)
+    for manifest in all_manifests(lake.store, document):
+        rewrite_manifest(lake.store, document, manifest, edit)
 
 
 def read_ids(table: Table, snapshot_id: int | None = None) -> list[int]:

@@ -34,10 +34,12 @@ def pytest_fixture_setup(fixturedef: pytest.FixtureDef[Any]) -> Iterator[None]:
 
 
 def install(library: Path) -> None:
-    """Whatever the last test has left in the queue must not get in the next one's way."""
+    """What the last test left in the queue or the lake must not get in the way of the next."""
     directory = subprocess.check_output([bindir() / "pg_config", "--pkglibdir"], text=True)
     for cluster in clusters:
         cluster.stop()
+        shutil.rmtree(cluster.lake_root)
+        cluster.lake_root.mkdir()
     shutil.copy(library, Path(directory.strip()) / "icemaint.so")
     for cluster in clusters:
         cluster.start()
@@ -95,20 +97,31 @@ def pytest_runtestloop(session: pytest.Session) -> bool:
     tests = {mutant.test: variants(session, mutant.test) for mutant in mutants}
     bindir()
 
+    failures = {}
+    for mutant in mutants:
+        try:
+            failure = failures[mutant] = catch(mutant, tests[mutant.test])
+        except subprocess.CalledProcessError:
+            failures[mutant] = None
+            print(f"{mutant.rule}: DOES NOT COMPILE", flush=True)
+            continue
+        print(f"{mutant.rule}: {cause(failure) if failure else 'SURVIVED'}", flush=True)
+
+    # Last, so that a test which fails for what an earlier one left behind does not count.
+    build()
+    install(CHECKOUT / "icemaint.so")
     broken = {test: report for test, items in tests.items() if (report := first_failure(items))}
     for test, report in broken.items():
-        print(f"FAILS UNBROKEN  {test}\n{report.longreprtext}", flush=True)
+        print(f"{test} FAILS WITHOUT A MUTANT\n{report.longreprtext}")
 
-    caught = 0
-    for mutant in mutants:
-        failure = None if mutant.test in broken else catch(mutant, tests[mutant.test])
-        if failure and failure.when != "setup":
-            caught += 1
-            print(f"caught    {mutant.rule}  ({cause(failure)})", flush=True)
-        else:
-            print(f"SURVIVED  {mutant.rule}  {cause(failure) if failure else ''}", flush=True)
-    print(
-        f"{len(mutants)} mutants, {len(tests)} tests: {caught} caught, {len(mutants) - caught} survived"
-    )
-    session.testsfailed = len(mutants) - caught
+    survivors = [
+        mutant
+        for mutant, failure in failures.items()
+        if not failure or failure.when == "setup" or mutant.test in broken
+    ]
+    for mutant in survivors:
+        print(f"SURVIVED {mutant.rule}")
+    caught = len(mutants) - len(survivors)
+    print(f"{len(mutants)} mutants, {len(tests)} tests: {caught} caught, {len(survivors)} survived")
+    session.testsfailed = len(survivors)
     return True

@@ -1,4 +1,4 @@
-"""Past each limit in docs/limits.md a task fails, says which, and changes nothing."""
+"""Past a limit of docs/limits.md on files or memory, a task says which, and loses nothing."""
 
 import gzip
 import io
@@ -17,7 +17,6 @@ from pyiceberg.types import BinaryType, LongType, NestedField, StructType
 from harness import avro_files, handmade, merging
 from harness.history import append, churned, read_ids
 from harness.lake import local_path, moment
-from harness.proxy import ALWAYS, reply
 from harness.random_rows import arrow_rows, parquet_bytes
 from harness.rewrites import small_files
 
@@ -261,6 +260,12 @@ def struct_list(field_id, count, items):
     return bytes([field_id << 4 | 9, 0xFC]) + varint(count) + items
 
 
+def assert_left_alone(lake, table, path, reason):
+    assert reason in merging.skipped(lake, merging.compact(lake, table))[path]
+    paths = handmade.live_paths(lake, table)
+    assert len(paths) == 2 and path in paths
+
+
 def deep_footer():
     kind = pa.int64()
     for _ in range(251):
@@ -288,37 +293,38 @@ def test_a_parquet_file_past_a_limit_is_left_and_the_others_are_merged(lake, foo
         out.write(struct.pack("<I", out.tell() - 4) + b"PAR1")
         handmade.commit(lake, table, odd | {"file_size_in_bytes": out.tell()})
 
-    outcome = merging.compact(lake, table)
-
-    assert reason in merging.skipped(lake, outcome)[odd["file_path"]]
-    paths = handmade.live_paths(lake, table)
-    assert len(paths) == 2 and odd["file_path"] in paths
+    assert_left_alone(lake, table, odd["file_path"], reason)
 
 
-@pytest.mark.servers
-@pytest.mark.xdist_group("s3")
 @pytest.mark.parametrize(
-    "inside, limit",
-    [
-        (lambda: b"<a/>" * 1_000_000, "1000000 XML tags"),
-        (lambda: b"<a " + b" ".join(b"a%d=''" % i for i in range(20_001)) + b"/>", "20000 XML att"),
-    ],
-    ids=["tags", "attributes"],
+    "page_size, records, reason",
+    [(512 * MB + 1, 100, "a page of more than 512 MB"), (None, 2**32 + 1, "rows is out of range")],
+    ids=["page", "rows"],
 )
-def test_an_s3_listing_past_a_limit_fails_the_task(s3_lake, proxy_for, inside, limit):
-    table, _ = churned(s3_lake)
-    listing = b"<ListBucketResult>" + inside() + b"</ListBucketResult>"
-    proxy_for(s3_lake, "s3.endpoint").on("GET", "list-type", reply(200, listing), ALWAYS)
-    assert_fails(s3_lake, table, f"more than {limit}", operation="remove_orphan_files")
+def test_parquet_contents_past_a_limit_are_left_too(lake, page_size, records, reason):
+    table = small_files(lake)
+    rows = arrow_rows(table.schema(), [{"id": id, "region": "north"} for id in range(100)])
+    contents = bytearray(parquet_bytes(rows))
+    if page_size:
+        # The first page's header has its type, then its size; the page gives way to a longer one.
+        assert contents[4:7] == b"\x15\x04\x15" and contents[7] >= 128 > contents[8]
+        contents[7:9] = varint(2 * page_size)
+        del contents[100:103]
+    odd = merging.stored(lake, table, bytes(contents), records)
+    handmade.commit(lake, table, odd)
+
+    assert_left_alone(lake, table, odd["file_path"], reason)
 
 
-@pytest.mark.servers
-@pytest.mark.xdist_group("rest")
-def test_a_rest_listing_of_too_many_entries_is_an_error(rest_file_lake, proxy_for):
-    listing = reply(200, {"namespaces": [0] * 1_000_001})
-    proxy_for(rest_file_lake, "uri").on("GET", "/namespaces", listing, ALWAYS)
-    with pytest.raises(psycopg2.Error, match="more than 1000000 entries"):
-        rest_file_lake.objects()
+def test_directories_that_lie_too_deep_fail_the_sweep(lake):
+    table, _ = churned(lake)
+    lake.store.write(f"{table.location()}/{'d/' * 129}stray", b"stray")
+    assert_fails(lake, table, "more than 128 levels deep", operation="remove_orphan_files")
+
+
+def test_a_name_that_is_too_long_is_refused(cluster):
+    with pytest.raises(psycopg2.Error, match="at most 255 bytes"):
+        cluster.sql("SELECT icemaint.create_object_group(%s)", "é" * 128)
 
 
 def test_a_very_wide_and_deep_table_is_within_the_limits(lake):

@@ -117,6 +117,13 @@ def test_container_role_is_fetched_again_when_it_is_rejected(with_environment, m
     assert [request.headers["Authorization"] for request in stand_in.requests] == ["pod-token"] * 2
 
 
+def test_a_role_document_past_the_limit_is_an_error(with_environment, minio, stand_in):
+    issued = role_document(minio.temporary_credentials())
+    stand_in.on("GET", "/role", reply(200, issued | {"More": "m" * 65536}), ALWAYS)
+    churned = with_environment(AWS_CONTAINER_CREDENTIALS_FULL_URI=f"{stand_in.url}/role")
+    churned.assert_failed(churned.expire(), "too large")
+
+
 def test_instance_role_is_fetched_with_a_session_token(with_environment, minio, stand_in):
     issued = json.dumps(role_document(minio.temporary_credentials())).encode()
 

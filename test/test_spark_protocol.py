@@ -102,6 +102,7 @@ def test_a_long_result_in_several_batches_is_read_whole(cluster, answer):
         (lambda: batch(arrow(something_else=["a"])), "not what Iceberg's procedure"),
         (lambda: batch(arrow(orphan_file_location=["a\0b"])), "not UTF-8"),
         (lambda: bytes((128 << 20) + 1), "134217728 bytes in a gRPC message"),
+        (lambda: batch(arrow(**{f"c{i}": [1] for i in range(65)})), "too many columns"),
         (lambda: batch(overlapping_strings()), "strings overlap"),
     ],
 )

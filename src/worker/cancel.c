@@ -62,6 +62,7 @@ keep_cancel_across_commit(XactEvent event, void *arg)
 {
 	if (event == XACT_EVENT_PRE_COMMIT)
 	{
+		/* Not one assignment: that would lose a signal between its read and its write. */
 		interrupted_in_commit = false;
 		if (QueryCancelPending)
 			interrupted_in_commit = true;

@@ -2,7 +2,6 @@
 
 import io
 import json
-import re
 import shutil
 import time
 from collections.abc import Iterable
@@ -14,13 +13,12 @@ import pyarrow.parquet as pq
 
 from harness import handmade
 from harness.hadoop import HiveLake
-from harness.hadoop_catalog import HadoopLake
+from harness.hadoop_catalog import HadoopLake, versions_among
 from harness.lake import Lake, LocalFiles, local_path, rows
 from harness.rewrites import BY_REGION, SCHEMA
 
 FILE_MODE = 0o664  # which neither a directory nor the server's umask would give a file
 HINT = "version-hint.text"
-VERSION = re.compile(r".*/v(\d+)\.metadata\.json")
 
 
 @dataclass
@@ -150,8 +148,7 @@ class Specimen:
 
     def _current_metadata_file(self, files: Iterable[str]) -> str:
         if isinstance(self.lake, HadoopLake):
-            versions = filter(None, map(VERSION.fullmatch, files))
-            return max(versions, key=lambda version: int(version[1]))[0]
+            return max(versions_among(files).items())[1]
         if isinstance(self.lake, HiveLake):
             return self.lake.entry().parameters["metadata_location"]
         return self.lake.catalog.load_table(self.table.name()).metadata_location

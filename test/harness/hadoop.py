@@ -39,7 +39,7 @@ class Metastore:
     def clear(self) -> None:
         """There is one set of databases, so each test starts by emptying it."""
         with self.client() as client:
-            for lock in client.show_locks(ShowLocksRequest()).locks:
+            for lock in self.locks():
                 client.unlock(UnlockRequest(lock.lockid))
             for database in client.get_all_databases():
                 for table in client.get_all_tables(database):

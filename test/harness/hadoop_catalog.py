@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from pyiceberg.catalog.noop import NoopCatalog
@@ -19,6 +19,11 @@ from harness.cluster import Cluster
 from harness.lake import Files, Lake
 
 
+def versions_among(files: Iterable[str]) -> dict[int, str]:
+    found = (re.fullmatch(r".*/v(\d+)(\.gz)?\.metadata\.json(\.gz)?", file) for file in files)
+    return {int(match[1]): match[0] for match in found if match}
+
+
 class HadoopCatalog(NoopCatalog):
     def __init__(self, name: str, store: Files, **properties: str) -> None:
         super().__init__(name, **properties)
@@ -29,9 +34,7 @@ class HadoopCatalog(NoopCatalog):
         return "/".join([self.properties["warehouse"], *self.identifier_to_tuple(identifier)])
 
     def versions(self, identifier: Any) -> dict[int, str]:
-        files = self.store.sizes(f"{self.directory(identifier)}/metadata")
-        found = (re.fullmatch(r".*/v(\d+)(\.gz)?\.metadata\.json(\.gz)?", file) for file in files)
-        return {int(match[1]): match[0] for match in found if match}
+        return versions_among(self.store.sizes(f"{self.directory(identifier)}/metadata"))
 
     def publish(self, identifier: Any, write: Callable[[str], None], suffix: str = "") -> str:
         version = max(self.versions(identifier), default=0) + 1

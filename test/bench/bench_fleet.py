@@ -6,6 +6,7 @@ import os
 import statistics
 import sys
 import time
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from harness.fleet import copy_tables, with_history
 from harness.lake import Lake, rows, sql_file_lake
 
 SIZES = [int(size) for size in sys.argv[1:]] or [2_000, 20_000]
-OPERATIONS = ["expire_snapshots", "remove_orphan_files"]
+MOST_GROWTH = {"expire_snapshots": 1, "remove_orphan_files": 1.2}
 RUNS = 3
 SMALL_RUNS = 11
 
@@ -38,16 +39,27 @@ def cpu_seconds(cluster: Cluster) -> float:
 
 
 def ms_for_each_table(lake: Lake, operation: str, tables: int) -> tuple[float, float]:
-    """Elapsed and CPU time, each the median of the runs."""
-    elapsed, cpu = [], []
+    """Elapsed and CPU time."""
+    cpu_before, began = cpu_seconds(lake.cluster), time.monotonic()
+    outcome = lake.cluster.wait(lake.cluster.submit(operation, f"{lake.name}.*.*"), "1 hour")
+    elapsed = time.monotonic() - began
+    cpu = cpu_seconds(lake.cluster) - cpu_before
+    assert outcome.result["system.processed-objects"] == tables, outcome
+    assert outcome.result["deleted-files"] == 0, outcome
+    return elapsed * 1000 / tables, cpu * 1000 / tables
+
+
+def growth(lakes: dict[int, Lake], operation: str, most: float) -> None:
+    """The sizes take turns, so that a machine whose speed drifts treats them alike."""
+    runs: dict[int, list[tuple[float, float]]] = {tables: [] for tables in lakes}
     for _ in range(RUNS):
-        cpu_before, began = cpu_seconds(lake.cluster), time.monotonic()
-        outcome = lake.cluster.wait(lake.cluster.submit(operation, f"{lake.name}.*.*"), "1 hour")
-        elapsed.append(time.monotonic() - began)
-        cpu.append(cpu_seconds(lake.cluster) - cpu_before)
-        assert outcome.result["system.processed-objects"] == tables, outcome
-        assert outcome.result["deleted-files"] == 0, outcome
-    return statistics.median(elapsed) * 1000 / tables, statistics.median(cpu) * 1000 / tables
+        for tables, lake in lakes.items():
+            runs[tables].append(ms_for_each_table(lake, operation, tables))
+    elapsed = {}
+    for tables, times in runs.items():
+        elapsed[tables], cpu = map(statistics.median, zip(*times, strict=True))
+        print(f"{operation:20} {tables:7} {elapsed[tables]:9.2f} {cpu:13.2f}")
+    ratio("ms/table, most tables / fewest", elapsed[max(lakes)] / elapsed[min(lakes)], most=most)
 
 
 def small_table(lake: Lake) -> None:
@@ -75,18 +87,14 @@ def small_table(lake: Lake) -> None:
 
 
 def main() -> None:
-    smallest: dict[str, float] = {}
-    print(
-        f"{'operation':20} {'tables':>7} {'ms/table':>9} {'CPU ms/table':>13} {'vs. smallest':>13}"
-    )
-    for tables in SIZES:
-        with Cluster({"fsync": "on"}) as cluster:
-            lake = sql_file_lake(cluster)
-            copy_tables(lake, tables)
-            for operation in OPERATIONS:
-                elapsed, cpu = ms_for_each_table(lake, operation, tables)
-                growth = elapsed / smallest.setdefault(operation, elapsed)
-                print(f"{operation:20} {tables:7} {elapsed:9.2f} {cpu:13.2f} {growth:12.2f}x")
+    print(f"{'operation':20} {'tables':>7} {'ms/table':>9} {'CPU ms/table':>13}")
+    with ExitStack() as clusters:
+        lakes = {}
+        for tables in SIZES:
+            lakes[tables] = sql_file_lake(clusters.enter_context(Cluster({"fsync": "on"})))
+            copy_tables(lakes[tables], tables)
+        for operation, most in MOST_GROWTH.items():
+            growth(lakes, operation, most)
     with Cluster({"fsync": "on"}) as cluster:
         small_table(sql_file_lake(cluster))
 
